@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests run two at a time; OpenMP threads that spin while they wait would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets. Only tests marked `slow` may ask for it."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("LIFTLINE_PUBLIC_DATA", default))
+    assert folder.is_dir(), "set LIFTLINE_PUBLIC_DATA to the folder of public data sets"
+    return folder
