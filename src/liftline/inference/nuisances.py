@@ -1,0 +1,102 @@
+"""Out-of-fold propensities and outcomes, and where the arms overlap."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftline.errors import LiftlineError, LiftlineWarning
+from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.inference.balance import most_telling_feature
+from liftline.inference.sample import Sample
+
+# An estimated chance below this cannot be told from no chance at all.
+_NEGLIGIBLE_CHANCE = 0.02
+_TOLERATED_SHARE = 0.02
+_MIN_OVERLAP = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    """`propensity` is (n, K) and clipped; `clipped` counts the rows that this changed.
+
+    `rows` marks those that effects are reported for: all of them, unless more than 2% had
+    next to no chance of some arm.
+    """
+
+    propensity: Floats
+    clipped: int
+    rows: Mask
+    note: str | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, propensity: Floats) -> Overlap:
+        count, rare = len(sample), sample.arm_shares / 10
+        # The floor of Gruber et al. (2022) falls with n, so its bias vanishes with the noise.
+        floor = np.minimum(5 / (np.sqrt(count) * np.log(count)), rare)
+        known = sample.propensity is not None
+        lowest = floor if known else np.minimum(_NEGLIGIBLE_CHANCE, rare)
+        everyone, note = np.ones(count, bool), None
+        if (propensity.min(axis=0) >= np.maximum(floor, lowest)).all():
+            return cls(propensity, 0, everyone)
+        clipped = int((propensity < floor).any(axis=1).sum())
+        rows = (propensity >= lowest).all(axis=1)
+        share = float(sample.units.shares @ rows)
+        if share >= 1 - _TOLERATED_SHARE:
+            rows = everyone
+            if clipped:
+                note = f"Propensities near zero were clipped in {clipped:,} of {count:,} rows."
+        else:
+            named = not known and sample.features.matrix.shape[1]
+            cause = repr(most_telling_feature(sample)) if named else "the stated propensity"
+            finding = f"{1 - share:.0%} of rows had next to no chance of some arm, given {cause}"
+            if share < _MIN_OVERLAP:
+                raise LiftlineError(
+                    f"The arms do not overlap: {finding}. Its effect cannot be told from the "
+                    "treatment's. Keep to rows that could have had any arm, or run a test."
+                )
+            note = (
+                f"{finding}. Average effects and curves describe the other {rows.sum():,} rows; "
+                "predictions outside them are extrapolated."
+            )
+        if note:
+            warnings.warn(note, LiftlineWarning, stacklevel=2)
+        return cls(np.maximum(propensity, floor), clipped, rows, note)
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisances:
+    """Each row's chance of, and expected outcome under, each arm: (n, K), out of fold."""
+
+    propensity: Floats
+    outcome: Floats
+
+    @property
+    def baseline(self) -> Floats:
+        """The expected outcome when the arm is not known."""
+        return (self.propensity * self.outcome).sum(axis=1) / self.propensity.sum(axis=1)
+
+    def take(self, rows: Ints | Mask) -> Nuisances:
+        return Nuisances(self.propensity[rows], self.outcome[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """What the features leave unexplained: `outcome` (n,) and `treatment` (n, offers).
+
+    The outcome's residual is the treatment's times the effects, plus noise.
+    """
+
+    outcome: Floats
+    treatment: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, nuisances: Nuisances) -> Residuals:
+        treatment = sample.indicators[:, 1:] - nuisances.propensity[:, 1:]
+        return cls(sample.outcome - nuisances.baseline, treatment)
+
+    def squared_errors(self, effects: Floats) -> Floats:
+        """Each row's R-loss. Its mean is least at the true effects."""
+        return (self.outcome - (self.treatment * effects).sum(axis=1)) ** 2

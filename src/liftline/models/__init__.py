@@ -1,0 +1,30 @@
+"""Effect learners. All are scikit-learn estimators with one contract: see `UpliftModel`."""
+
+from liftline.inference import Boosting
+from liftline.models.base import UpliftModel, fit_together, load
+from liftline.models.outcome_learners import SLearner, TLearner
+from liftline.models.two_stage_learners import DRLearner, RLearner, TransformedOutcome, XLearner
+
+# The names that a campaign's `models` section uses.
+LEARNERS: dict[str, type[UpliftModel]] = {
+    "s_learner": SLearner,
+    "t_learner": TLearner,
+    "x_learner": XLearner,
+    "r_learner": RLearner,
+    "dr_learner": DRLearner,
+    "transformed_outcome": TransformedOutcome,
+}
+
+__all__ = [
+    "LEARNERS",
+    "Boosting",
+    "DRLearner",
+    "RLearner",
+    "SLearner",
+    "TLearner",
+    "TransformedOutcome",
+    "UpliftModel",
+    "XLearner",
+    "fit_together",
+    "load",
+]
