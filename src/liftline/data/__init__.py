@@ -1,0 +1,17 @@
+"""Reading and writing users' tables, and the base of everything they write in YAML."""
+
+from liftline.data.reading import read_batches, read_table
+from liftline.data.source import Source
+from liftline.data.spec import Duration, LocalPath, Spec
+from liftline.data.writing import atomic_path, write_table
+
+__all__ = [
+    "Duration",
+    "LocalPath",
+    "Source",
+    "Spec",
+    "atomic_path",
+    "read_batches",
+    "read_table",
+    "write_table",
+]

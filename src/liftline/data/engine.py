@@ -1,0 +1,83 @@
+"""A private DuckDB database with a scratch folder, and the quoting that keeps text out of SQL."""
+
+import glob
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+
+from liftline.errors import LiftlineError
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def parquet_sql(files: Iterable[Path], partitioned: bool = False) -> str:
+    paths = ", ".join(literal(glob.escape(str(file))) for file in files)
+    # Without union_by_name, later files are cast to the first one's types: 2.6 would become 3.
+    return (
+        f"read_parquet([{paths}], union_by_name = true, "
+        f"hive_partitioning = {partitioned}, hive_types_autocast = false)"
+    )
+
+
+class Engine:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        self.connection = connection
+        self._scratch = scratch
+        self._counter = itertools.count()
+
+    def run(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql).fetchall()
+
+    def first(self, sql: str) -> tuple[Any, ...]:
+        """The first row of a query, or an empty tuple."""
+        return next(iter(self.run(f"{sql} LIMIT 1")), ())
+
+    def types(self, relation: str) -> dict[str, str]:
+        return {row[0]: row[1] for row in self.run(f"DESCRIBE SELECT * FROM {relation}")}
+
+    def scratch_path(self) -> Path:
+        return self._scratch / f"part{next(self._counter)}"
+
+
+@contextmanager
+def open_engine(folder: Path | None = None, memory_bytes: int | None = None) -> Iterator[Engine]:
+    """An engine that spills under `folder`, and whose failures come out as LiftlineError."""
+    with TemporaryDirectory(prefix=".liftline-", dir=folder) as scratch:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "temp_directory": str(Path(scratch, "spill")),
+            # It would keep a copy of every file that is read.
+            "enable_external_file_cache": False,
+        }
+        if memory_bytes:
+            config["memory_limit"] = f"{memory_bytes}B"
+        with duckdb.connect(config=config) as connection:
+            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            try:
+                yield Engine(connection, Path(scratch))
+            except duckdb.OutOfMemoryException as error:
+                raise LiftlineError("Ran out of memory. Raise `memory_limit`.") from error
+            except (duckdb.ProgrammingError, duckdb.InternalError) as error:
+                if not isinstance(error, duckdb.InvalidInputException):
+                    raise
+                raise _unreadable(error) from error
+            except (duckdb.Error, OSError) as error:
+                raise _unreadable(error) from error
+
+
+def _unreadable(error: Exception) -> LiftlineError:
+    return LiftlineError(
+        f"A table could not be read or written. {str(error).splitlines()[0]}. "
+        "Check that the file is whole and that the disk has room."
+    )

@@ -1,0 +1,146 @@
+"""Opening a log or an attribute table, checking it, and shaping it for `build_bucket`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from liftline.data.engine import Engine, identifier
+from liftline.data.scan import scan
+from liftline.errors import LiftlineError, suggestion
+from liftline.features.bucket import DAY, Joined, Term, span
+from liftline.features.clock import MICROSECOND, Clock, from_micros, in_zone, micros
+from liftline.features.definition import NUMERIC_STATS, AttributeTable, EventLog, Measure
+from liftline.features.filters import condition_sql
+
+
+class OpenLog:
+    def __init__(self, engine: Engine, name: str, spec: EventLog, measures: list[Measure]) -> None:
+        self.engine, self.name, self.spec, self.measures = engine, name, spec, measures
+        filters = [pair for measure in measures for pair in measure.where.items()]
+        values = [measure.column for measure in measures if measure.column]
+        numbers = [each.column for each in measures if each.column and each.stat in NUMERIC_STATS]
+        numbers += [column for column, condition in filters if condition.bounds]
+        used = dict.fromkeys([*values, *(column for column, _ in filters)])
+        self.columns = {column: f"value{at}" for at, column in enumerate(used)}
+        self.table = scan(
+            engine,
+            spec.table,
+            [spec.id, spec.time, *used],
+            text=[spec.id],
+            times=[spec.time],
+            numbers=numbers,
+        )
+        self.clock = Clock.of(engine, self.table, spec.time)
+        self.count, self.first, self.last = engine.first(
+            f"SELECT count(*), epoch_us(min({self._time})), epoch_us(max({self._time})) "
+            f"FROM {self.table.sql}"
+        )
+        if not self.count:
+            raise LiftlineError(f"{spec.table.path} has no rows. Check the export of {name!r}.")
+        self.terms = tuple(self._term(measure) for measure in measures)
+
+    @property
+    def _time(self) -> str:
+        return identifier(self.spec.time)
+
+    @property
+    def complete_until(self) -> datetime | None:
+        declared = self.spec.complete_until
+        return declared and in_zone(declared, self.spec.table.timezone)
+
+    @property
+    def end(self) -> int:
+        """When the log ends, on its own clock."""
+        declared = self.complete_until
+        (end,) = self.engine.first(
+            f"SELECT {self.clock.cutoff(str(micros(declared)) if declared else str(self.last))}"
+        )
+        return end + (DAY if self.clock.daily and not declared else 0)
+
+    def latest_event(self, cutoff: int) -> datetime | None:
+        latest = self.last
+        if latest >= cutoff:
+            (latest,) = self.engine.first(
+                f"SELECT epoch_us(max({self._time})) FROM {self.table.sql} "
+                f"WHERE {self._time} < {self.clock.timestamp(cutoff)}"
+            )
+        return None if latest is None else from_micros(latest, self.clock.zoned)
+
+    def joined(self, relation: str) -> Joined:
+        return Joined(relation, self.clock.cutoff(), terms=self.terms)
+
+    def shaped(self, key: str, earliest: int, latest: int) -> str:
+        """The events that cut-offs from `earliest` to `latest` can need; Parquet skips the rest."""
+        start, end = span(self.terms)
+        slack = 2 * DAY if self.clock.daily else 0
+        needed = f"{self._time} < {self.clock.timestamp(latest + end + slack)}"
+        if start is not None:
+            needed += f" AND {self._time} >= {self.clock.timestamp(earliest + start - slack)}"
+        return f"(SELECT {key} AS key, {self.clock.moment} AS moment{self._renamed} FROM {self.table.sql} WHERE {needed})"
+
+    @property
+    def _renamed(self) -> str:
+        return "".join(f", {identifier(name)} AS {alias}" for name, alias in self.columns.items())
+
+    def notes(self) -> list[str]:
+        (anonymous,) = self.engine.first(
+            f"SELECT count(*) FROM {self.table.sql} WHERE {identifier(self.spec.id)} IS NULL"
+        )
+        notes = [f"{anonymous:,} events of {self.name!r} have no id, and count for nobody."]
+        return notes * bool(anonymous) + self._idle_filters()
+
+    def _idle_filters(self) -> list[str]:
+        events, notes = f"(SELECT 1{self._renamed} FROM {self.table.sql})", {}
+        for measure in self.measures:
+            for column, condition in measure.where.items():
+                alias = self.columns[column]
+                test = condition_sql(column, alias, self.table.types[column], condition)
+                if test not in notes and not self.engine.first(f"FROM {events} WHERE {test}"):
+                    found = self.engine.run(f"SELECT DISTINCT {alias} FROM {events} LIMIT 200")
+                    hint = suggestion(" ".join(condition.one_of), [value for (value,) in found])
+                    notes[test] = (
+                        f"No event of {self.name!r} passes the filter on {column!r}. {hint}"
+                    )
+        return list(notes.values())
+
+    def _term(self, measure: Measure) -> Term:
+        value = self.columns[measure.column] if measure.column else "moment"
+        if measure.stat in NUMERIC_STATS:
+            value += "::DOUBLE"
+        tests = [
+            condition_sql(column, self.columns[column], self.table.types[column], condition)
+            for column, condition in measure.where.items()
+        ]
+        if tests:
+            value = f"CASE WHEN {' AND '.join(tests)} THEN {value} END"
+        length = measure.window // MICROSECOND if measure.window else None
+        start, end = (0, length or 0) if measure.after else (length and -length, 0)
+        return Term(measure.name, measure.stat, value, start, end)
+
+
+class OpenAttributes:
+    def __init__(
+        self, engine: Engine, name: str, spec: AttributeTable, numbers: Sequence[str]
+    ) -> None:
+        self.name, self.spec = name, spec
+        times = [spec.time] if spec.time else []
+        columns = [spec.id, *times, *spec.columns]
+        self.table = scan(engine, spec.table, columns, text=[spec.id], times=times, numbers=numbers)
+        self.clock = Clock.of(engine, self.table, spec.time) if spec.time else None
+        self.table.refuse_gaps(engine, spec.id, "attributes need an id")
+        identity = ", ".join(map(identifier, [spec.id, *times]))
+        repeated = engine.first(
+            f"SELECT {identifier(spec.id)} FROM {self.table.sql} "
+            f"GROUP BY {identity} HAVING count(*) > 1"
+        )
+        if repeated:
+            fix = "at one time. Keep one" if times else "but no `time`. Name it, or keep one row"
+            raise LiftlineError(f"{spec.table.path} has several rows for id {repeated[0]!r} {fix}.")
+
+    def joined(self, relation: str) -> Joined:
+        aliases = tuple((name, f"value{at}") for at, name in enumerate(self.spec.columns))
+        return Joined(relation, self.clock and self.clock.cutoff(), attributes=aliases)
+
+    def shaped(self, key: str, earliest: int, latest: int) -> str:
+        selected = [f"{identifier(name)} AS {alias}" for name, alias in self.joined("").attributes]
+        selected += [f"{self.clock.moment} AS moment"] if self.clock else []
+        return f"(SELECT {key} AS key, {', '.join(selected)} FROM {self.table.sql})"
