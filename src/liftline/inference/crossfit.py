@@ -54,11 +54,7 @@ class CrossFit:
     def nuisances(self) -> Nuisances:
         sample, propensity = self.sample, self.overlap.propensity
         if not sample.features.matrix.shape[1]:
-            # One mean an arm cannot overfit, so it needs no folds.
-            weights = sample.units.weights / propensity[np.arange(len(sample)), sample.arm]
-            totals = np.bincount(sample.arm, weights * sample.outcome)
-            means = totals / np.bincount(sample.arm, weights)
-            return Nuisances(propensity, np.broadcast_to(means, propensity.shape))
+            return Nuisances.by_stratum(sample, propensity, np.zeros(len(sample), np.intp))
         outcomes = [
             self.out_of_fold(self.outcome_model, sample.outcome, among, probability=sample.binary)
             for among in sample.indicators.T

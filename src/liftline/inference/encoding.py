@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.inference.arrays import Floats, Rows
 from liftline.inference.labels import spelling
 from liftline.inference.stored import stored
 
@@ -137,7 +137,7 @@ class Features:
     def categorical(self) -> list[int]:
         return [place for place, column in enumerate(self.encoder.columns) if column.codes]
 
-    def take(self, rows: Ints | Mask | slice) -> Features:
+    def take(self, rows: Rows) -> Features:
         return Features(self.matrix[rows], self.encoder)
 
     def with_columns(self, extra: Floats, name: str) -> Features:

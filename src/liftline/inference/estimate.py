@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.inference.arrays import Floats, Ints, Mask, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Units:
     def shares(self) -> Floats:
         return self.weights / self.weights.sum()
 
-    def take(self, rows: Ints | Mask) -> Units:
+    def take(self, rows: Rows) -> Units:
         if self.clusters is None:
             return Units(self.weights[rows])
         return Units(self.weights[rows], np.unique(self.clusters[rows], return_inverse=True)[1])
@@ -86,6 +86,11 @@ class Estimate:
     def to_dict(self, level: float = 0.95) -> dict[str, float]:
         low, high = self.interval(level)
         return {"value": self.value, "low": low, "high": high}
+
+    def columns(self, name: str) -> dict[str, float]:
+        """The value and its 95% interval, as cells of a table row or as metrics."""
+        low, high = self.interval()
+        return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
     def __str__(self) -> str:
         low, high = self.interval()

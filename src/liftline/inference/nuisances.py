@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.inference.arrays import Floats, Ints, Mask, Rows
 from liftline.inference.balance import most_telling_feature
 from liftline.inference.sample import Sample
 
@@ -73,12 +73,26 @@ class Nuisances:
     propensity: Floats
     outcome: Floats
 
+    @classmethod
+    def by_stratum(cls, sample: Sample, propensity: Floats, stratum: Ints) -> Nuisances:
+        """Outcomes as each arm's mean in a few large strata, which needs no folds."""
+        shape = stratum.max() + 1, len(sample.arms)
+        weights = sample.units.weights / propensity[np.arange(len(sample)), sample.arm]
+        cell = stratum * shape[1] + sample.arm
+        mass, total = (
+            np.bincount(cell, values, shape[0] * shape[1]).reshape(shape)
+            for values in (weights, weights * sample.outcome)
+        )
+        overall = np.tile(total.sum(axis=0) / mass.sum(axis=0), (shape[0], 1))
+        means = np.divide(total, mass, out=overall, where=mass > 0)
+        return cls(propensity, means.take(stratum, axis=0))
+
     @property
     def baseline(self) -> Floats:
         """The expected outcome when the arm is not known."""
         return (self.propensity * self.outcome).sum(axis=1) / self.propensity.sum(axis=1)
 
-    def take(self, rows: Ints | Mask) -> Nuisances:
+    def take(self, rows: Rows) -> Nuisances:
         return Nuisances(self.propensity[rows], self.outcome[rows])
 
 

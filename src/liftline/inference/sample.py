@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.inference.arrays import Floats, Ints, Mask, Rows
 from liftline.inference.encoding import Features
 from liftline.inference.estimate import Units
 from liftline.inference.labels import as_column, as_numbers, encode_arms, encode_outcome, spelling
@@ -108,7 +108,7 @@ class Sample:
                 "Check its column or its window."
             )
 
-    def take(self, rows: Ints | Mask) -> Sample:
+    def take(self, rows: Rows) -> Sample:
         return Sample(
             self.features.take(rows),
             self.arm[rows],

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.inference.arrays import Floats, Ints, Mask, Rows
 from liftline.inference.estimate import Estimate, Units
 from liftline.inference.nuisances import Nuisances
 from liftline.inference.sample import Sample
@@ -15,9 +15,13 @@ from liftline.inference.sample import Sample
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """`values` is (n, K): a noisy but unbiased stand-in for each row's outcome under each arm."""
+    """`values` is (n, K): a noisy but unbiased stand-in for each row's outcome under each arm.
+
+    `arm` is the one that the row was in.
+    """
 
     values: Floats
+    arm: Ints
     arms: tuple[Any, ...]
     units: Units
 
@@ -26,7 +30,7 @@ class Scores:
         values = np.array(nuisances.outcome)
         own = np.arange(len(sample)), sample.arm
         values[own] += (sample.outcome - values[own]) / nuisances.propensity[own]
-        return cls(values, sample.arms, sample.units)
+        return cls(values, sample.arm, sample.arms, sample.units)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -44,8 +48,8 @@ class Scores:
         """Each row's score for what the given arm adds over control."""
         return self.values[np.arange(len(self)), arm] - self.values[:, 0]
 
-    def take(self, rows: Ints | Mask) -> Scores:
-        return Scores(self.values[rows], self.arms, self.units.take(rows))
+    def take(self, rows: Rows) -> Scores:
+        return Scores(self.values[rows], self.arm[rows], self.arms, self.units.take(rows))
 
     def average_effects(self, among: Mask | None = None) -> dict[Any, Estimate]:
         effects = zip(self.offers, self.effects.T, strict=True)
