@@ -1,0 +1,66 @@
+"""Whole learners as candidates: Liftline's own, or any with scikit-uplift's interface."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from liftline.errors import LiftlineError
+from liftline.inference import CrossFit
+from liftline.inference.arrays import Floats
+from liftline.inference.predictors import Columns, Predictor
+from liftline.inference.regression import FittedEstimator
+from liftline.models.base import UpliftModel
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """`held_out` is (n, offers), each row's from a fit that left out its fold."""
+
+    held_out: Floats
+    predictor: Predictor
+
+
+def named_guests(given: Any) -> dict[str, Any]:
+    """A user's candidates by name. Those in a list are named by their class and position."""
+    if given is None:
+        return {}
+    if isinstance(given, list | tuple):
+        given = {f"{type(guest).__name__} {place}": guest for place, guest in enumerate(given, 1)}
+    if not isinstance(given, dict):
+        raise LiftlineError("`candidates` is a list of learners, or a dict of them by name.")
+    for name, guest in given.items():
+        if isinstance(guest, type) or not (hasattr(guest, "fit") and hasattr(guest, "predict")):
+            raise LiftlineError(
+                f"The candidate {name!r} is not a learner. Give an instance with "
+                "fit(X, y, treatment) and predict(X)."
+            )
+    return given
+
+
+def try_guest(guest: Any, crossfit: CrossFit) -> Candidate:
+    sample = crossfit.sample
+    held_out = np.empty((len(sample), len(sample.offers)))
+    for fold in np.unique(crossfit.fold):
+        held = crossfit.fold == fold
+        rest = replace(sample, propensity=crossfit.overlap.propensity).take(~held)
+        fitted = _fit(guest, replace(crossfit, sample=rest, folds=None))
+        held_out[held] = fitted.predict(sample.features.take(held))
+    return Candidate(held_out, _fit(guest, crossfit))
+
+
+def _fit(guest: Any, crossfit: CrossFit) -> Predictor:
+    if isinstance(guest, UpliftModel):
+        return clone(guest).fit_shared(crossfit).effect_
+    sample = crossfit.sample
+    outcome = sample.outcome.astype(int) if sample.binary else sample.outcome
+    fitted = []
+    for code in range(1, len(sample.arms)):
+        rows = np.isin(sample.arm, (0, code)) & (sample.units.weights > 0)
+        estimator = clone(guest, safe=False)
+        estimator.fit(sample.features.dense[rows], outcome[rows], sample.arm[rows] // code)
+        fitted.append(FittedEstimator(estimator))
+    return Columns(tuple(fitted))
