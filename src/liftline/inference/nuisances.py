@@ -75,7 +75,7 @@ class Nuisances:
 
     @classmethod
     def by_stratum(cls, sample: Sample, propensity: Floats, stratum: Ints) -> Nuisances:
-        """Outcomes as each arm's mean in a few large strata, which needs no folds."""
+        """Outcomes as each arm's mean in a few large strata, leaving out the row itself."""
         shape = stratum.max() + 1, len(sample.arms)
         weights = sample.units.weights / propensity[np.arange(len(sample)), sample.arm]
         cell = stratum * shape[1] + sample.arm
@@ -84,8 +84,12 @@ class Nuisances:
             for values in (weights, weights * sample.outcome)
         )
         overall = np.tile(total.sum(axis=0) / mass.sum(axis=0), (shape[0], 1))
-        means = np.divide(total, mass, out=overall, where=mass > 0)
-        return cls(propensity, means.take(stratum, axis=0))
+        outcome = np.divide(total, mass, out=overall, where=mass > 0).take(stratum, axis=0)
+        others = mass.take(cell) - weights
+        rows = np.flatnonzero(others > 1e-9 * weights)
+        left = total.take(cell) - weights * sample.outcome
+        outcome[rows, sample.arm[rows]] = left[rows] / others[rows]
+        return cls(propensity, outcome)
 
     @property
     def baseline(self) -> Floats:
