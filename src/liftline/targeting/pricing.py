@@ -1,0 +1,49 @@
+"""The pass over all rows that allocation repeats: each row's best offer at given prices."""
+
+import numba
+import numpy as np
+from numba import types
+
+from liftline.inference.arrays import Floats
+
+_TABLE = types.Array(types.float64, 2, "A", readonly=True)
+
+
+@numba.njit(
+    (_TABLE, _TABLE, types.float64[::1], types.int8[::1], types.float32[::1]),
+    cache=True,
+    nogil=True,
+)
+def choose(
+    gains: Floats, costs: Floats, prices: Floats, arm: np.ndarray, lead: np.ndarray
+) -> Floats:
+    """Fill `arm` with each row's best choice, and `lead` with its margin over the second best.
+
+    `prices` are those of a unit of money and then of a place in each offer. Returns the totals:
+    gain, spend, and each offer's count. The spend is NaN if some cost is negative or unknown.
+    """
+    rows, offers = gains.shape
+    counts = np.zeros(offers + 1)
+    gained = spent = 0.0
+    sound = True
+    for row in range(rows):
+        best, second, choice, best_gain, best_cost = 0.0, -np.inf, 0, 0.0, 0.0
+        for offer in range(offers):
+            gain, cost = gains[row, offer], costs[row, offer]
+            sound &= (gain != gain) | ((cost >= 0) & (cost < np.inf) & (gain < np.inf))
+            net = gain - prices[0] * cost - prices[offer + 1] if gain > 0 else -np.inf
+            better = net > best
+            second = max(second, min(net, best))
+            best = max(best, net)
+            choice = offer + 1 if better else choice
+            best_gain = gain if better else best_gain
+            best_cost = cost if better else best_cost
+        arm[row], lead[row] = choice, best - second
+        counts[choice] += 1
+        gained += best_gain
+        spent += best_cost
+    totals = np.empty(offers + 2)
+    totals[0], totals[1] = gained, spent if sound else np.nan
+    for offer in range(offers):
+        totals[offer + 2] = counts[offer + 1]
+    return totals
