@@ -23,6 +23,7 @@ from liftline.errors import LiftlineError, suggestion
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
+_TOTALS = ("total", "totals", "grand total", "summe", "gesamt", "合计", "总计")
 _HEAD_ROWS = 60
 _BATCH_ROWS = 65_536
 _BLOCK_BYTES = 8 << 20
@@ -65,8 +66,20 @@ class CellFile(ABC):
         """The rows below the header that hold anything."""
         return (row for row in self.rows() if row[0] > self.header[0] and _filled(row[1]))
 
-    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
-        """The chosen columns of `records`."""
+    def read(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        """The chosen columns of `records`, in batches."""
+        count, last = 0, ""
+        for first, *columns in self._batches([0, *positions]):
+            if len(first):
+                count, last = count + len(first), first[-1].as_py()
+                yield columns
+        if folded(last).rstrip(":") in _TOTALS:
+            raise LiftlineError(
+                f"{self.place(count - 1)}, column {self.names[0]!r}: {last!r} marks a row of "
+                "totals, which would be counted as data. Remove the row."
+            )
+
+    def _batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         records = self.records()
         while batch := list(islice(records, _BATCH_ROWS)):
             yield [pa.array([cells[at] for _, cells in batch], pa.string()) for at in positions]
@@ -126,7 +139,7 @@ class CsvFile(CellFile):
                     'ends. Close it, and write a quotation mark inside a cell as "".'
                 ) from error
 
-    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+    def _batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         """Arrow parses; Python's slower reader, which counts lines, finds the place of a fault."""
         spans_lines = False
         try:

@@ -12,6 +12,9 @@ import duckdb
 
 from liftline.errors import LiftlineError
 
+# Each thread holds buffers that cannot spill.
+_BYTES_PER_THREAD = 250_000_000
+
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
@@ -64,20 +67,21 @@ def open_engine(folder: Path | None = None, memory_bytes: int | None = None) -> 
             config["memory_limit"] = f"{memory_bytes}B"
         with duckdb.connect(config=config) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            if memory_bytes:
+                most = max(1, memory_bytes // _BYTES_PER_THREAD)
+                connection.execute(f"SET threads = least(current_setting('threads'), {most})")
             try:
                 yield Engine(connection, Path(scratch))
             except duckdb.OutOfMemoryException as error:
                 raise LiftlineError("Ran out of memory. Raise `memory_limit`.") from error
-            except (duckdb.ProgrammingError, duckdb.InternalError) as error:
-                if not isinstance(error, duckdb.InvalidInputException):
-                    raise
-                raise _unreadable(error) from error
+            except (duckdb.BinderException, duckdb.ParserException, duckdb.InternalException):
+                raise  # a fault of ours, not of the user's files
+            except RuntimeError as error:
+                if isinstance(error.__cause__, KeyboardInterrupt):  # as DuckDB reports Ctrl-C
+                    raise error.__cause__ from None
+                raise
             except (duckdb.Error, OSError) as error:
-                raise _unreadable(error) from error
-
-
-def _unreadable(error: Exception) -> LiftlineError:
-    return LiftlineError(
-        f"A table could not be read or written. {str(error).splitlines()[0]}. "
-        "Check that the file is whole and that the disk has room."
-    )
+                raise LiftlineError(
+                    f"A table could not be read or written. {str(error).splitlines()[0]}. "
+                    "Check that the file is whole and that the disk has room."
+                ) from error

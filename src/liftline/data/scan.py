@@ -75,8 +75,8 @@ def scan(
     numbers: Iterable[str] = (),
 ) -> Table:
     """Check every cell that needs converting, and give the SQL that converts it."""
-    kinds: dict[str, Kind] = {name: "number" for name in numbers}
-    kinds |= {name: "time" for name in times}
+    kinds: dict[str, Kind] = dict.fromkeys(numbers, "number")
+    kinds |= dict.fromkeys(times, "time")
     if columns is None:
         columns = column_names(source)
         positions([*text, *kinds], columns, source.path)
@@ -146,7 +146,7 @@ def _staged(engine: Engine, source: Source, wanted: list[str]) -> _Stored:
     with pq.ParquetWriter(path, schema, compression="none", write_statistics=False) as writer:
         for file in files:
             starts.append(count)
-            for cells in file.batches(positions(wanted, file.names, file.path)):
+            for cells in file.read(positions(wanted, file.names, file.path)):
                 trimmed = map(pc.utf8_trim_whitespace, cells)
                 arrays = [pc.if_else(pc.equal(each, ""), None, each) for each in trimmed]
                 writer.write_batch(pa.record_batch(arrays, schema))

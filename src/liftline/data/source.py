@@ -86,13 +86,13 @@ class Source(Spec):
             )
         pattern = f"{glob.escape(str(self.path))}/**" if self.path.is_dir() else str(self.path)
         found = map(Path, sorted(glob.glob(pattern, recursive=True)))  # noqa: PTH207
+        named = set(self.path.parts)
         # Spark and Hive keep their markers and unfinished parts under names that start with "_".
         files = [
             file
             for file in found
             if file.is_file()
-            and not any(part.startswith("_") for part in file.parts[len(self.path.parts) - 1 :][1:])
-            and not file.name.startswith("_")
+            and not any(part[0] == "_" and "=" not in part for part in set(file.parts) - named)
         ]
         if not files:
             raise LiftlineError(f"There is no table at {self.path}. Check the path.")

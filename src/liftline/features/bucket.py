@@ -1,7 +1,7 @@
 """The feature logic: one function, run once for each hash bucket of ids.
 
-It sees only a `Plan`, which is plain data, and relations in a fixed shape, with times in
-microseconds. `rows` has `position`, `key` and `cutoff`; the others have `key` and `moment`.
+It sees only a `Plan` and relations in a fixed shape, so it can run wherever a bucket's files are.
+`rows` has `position`, `key` and `cutoff`; the others have `key`, `moment` and their values.
 """
 
 from collections.abc import Mapping
@@ -9,101 +9,38 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from liftline.data.engine import Engine, identifier, literal
+from liftline.features.plan import DAY, Joined, Plan, Term, Window
 
-DAY = 86_400_000_000
-# An id that would join into more pairs of row and event has its events summed up first.
+# An id that would join into more pairs of row and event has its events added up first.
 HEAVY_PAIRS = 10_000
-
-
-@dataclass(frozen=True)
-class Term:
-    """One output column, made from one log."""
-
-    name: str
-    stat: str
-    value: str  # SQL over an event; NULL for one that does not count
-    start: int | None  # from the cut-off, included
-    end: int  # from the cut-off, not included
-
-
-@dataclass(frozen=True)
-class Joined:
-    """One table that is joined to the rows."""
-
-    relation: str
-    cutoff: str | None  # SQL over `cutoff` that sets it on this table's clock; None if timeless
-    terms: tuple[Term, ...] = ()  # for a log
-    attributes: tuple[tuple[str, str], ...] = ()  # for attributes: output name and column
-
-
-@dataclass(frozen=True)
-class Plan:
-    carried: dict[str, str]  # output name, and column of `rows`
-    joins: tuple[Joined, ...]
-    ratios: dict[str, tuple[str, str]]
-    order: tuple[str, ...]
-    shared_cutoff: int | None  # where every row has the same
-    few_rows: bool = False  # whether most events belong to other ids
-
-
-@dataclass(frozen=True)
-class _Part:
-    """An aggregate that can be taken over stretches of time and then merged."""
-
-    function: str
-    value: str
-    start: int | None
-    end: int
-
-    def over_events(self, value: str) -> str:
-        return (
-            f"count(DISTINCT {value})"
-            if self.function == "distinct"
-            else f"{self.function}({value})"
-        )
-
-    def over_stretches(self, value: str) -> str:
-        return f"sum({value})::BIGINT" if self.function == "count" else self.over_events(value)
-
-    def in_window(self, value: str, log: "_Log") -> str:
-        # The log is already cut to its span, so a bound that equals the span's needs no test.
-        tests = [f"offset_us >= {self.start}"] if self.start != log.start else []
-        tests += [f"offset_us < {self.end}"] if self.end != log.end else []
-        return f"CASE WHEN {' AND '.join(tests)} THEN {value} END" if tests else value
-
-
-def span(terms: tuple[Term, ...]) -> tuple[int | None, int]:
-    """The stretch around the cut-off outside which no event matters."""
-    starts = [term.start for term in terms if term.start is not None]
-    return min(starts) if len(starts) == len(terms) else None, max(term.end for term in terms)
 
 
 def build_bucket(
     engine: Engine, plan: Plan, relations: Mapping[str, str], output: Path, numbered: bool
 ) -> None:
-    """Write the rows of one bucket, in order; if `numbered`, with their position in front."""
+    """Write the rows of one bucket, in order; if `numbered`, as a part that is yet to be merged."""
     for name, sql in relations.items():
         engine.run(f"CREATE OR REPLACE TEMP VIEW {name} AS FROM {sql}")
     columns = {name: f"rows.{column}" for name, column in plan.carried.items()}
-    joins = []
+    shared, joins = [], []
     for joined in plan.joins:
         if joined.terms:
-            log = _Log(joined, plan)
+            log = _Log(engine, joined, plan)
             columns |= log.columns
-            joins.append(log.join(engine))
+            shared += [f"{name} AS ({sql})" for name, sql in log.pairs.items()]
+            joins += log.joins()
         else:
             columns |= {name: f"{joined.relation}.{column}" for name, column in joined.attributes}
             joins.append(_attribute_join(joined))
     for name, (numerator, denominator) in plan.ratios.items():
         columns[name] = f"({columns[numerator]})::DOUBLE / nullif({columns[denominator]}, 0)"
-    if numbered:
-        selected = [
-            "position",
-            *(f"{columns[name]} AS out{at}" for at, name in enumerate(plan.order)),
-        ]
-    else:
-        selected = [f"{columns[name]} AS {identifier(name)}" for name in plan.order]
+    selected = ["position"] * numbered + [
+        f"{columns[name]} AS {f'out{at}' if numbered else identifier(name)}"
+        for at, name in enumerate(plan.order)
+    ]
     query = f"SELECT {', '.join(selected)} FROM rows {' '.join(joins)} ORDER BY rows.position"
+    if shared:
+        query = f"WITH {', '.join(shared)} {query}"
     engine.run(f"COPY ({query}) TO {literal(output)} (FORMAT parquet)")
 
 
@@ -114,27 +51,60 @@ def _attribute_join(joined: Joined) -> str:
     return f"ASOF LEFT JOIN {table} ON rows.key = {table}.key AND {joined.cutoff} > {table}.moment"
 
 
+@dataclass(frozen=True)
+class _Part:
+    """An aggregate that can be taken over stretches of time and then merged."""
+
+    function: str
+    value: str
+    window: Window
+
+    @property
+    def family(self) -> str:
+        """Parts that need about the same events are aggregated together, and see no others."""
+        reach = "after" if self.window.end else "ever" if self.window.start is None else "recent"
+        return f"{reach}_distinct" if self.function == "distinct" else reach
+
+    def over_events(self, value: str) -> str:
+        if self.function == "distinct":
+            return f"count(DISTINCT {value})"
+        return f"{self.function}({value})"
+
+    def over_stretches(self, value: str) -> str:
+        return f"sum({value})::BIGINT" if self.function == "count" else self.over_events(value)
+
+    def per_stretch(self) -> str:
+        # Distinct values do not merge, so they stay apart, as part of what is grouped by.
+        return self.value if self.function == "distinct" else self.over_events(self.value)
+
+
+def _inside(window: Window) -> str:
+    since = "" if window.start is None else f" AND offset_us >= {window.start}"
+    return f"offset_us < {window.end}{since}"
+
+
 class _Log:
     """The SQL that turns one log into its columns."""
 
-    def __init__(self, joined: Joined, plan: Plan) -> None:
-        self.name, self.cutoff, self.plan = joined.relation, joined.cutoff, plan
-        self.start, self.end = span(joined.terms)
+    def __init__(self, engine: Engine, joined: Joined, plan: Plan) -> None:
+        self.name, self.cutoff = joined.relation, joined.cutoff
         self.parts: dict[_Part, str] = {}
         self.columns = {term.name: self._column(term) for term in joined.terms}
+        self.owner = "position" if plan.shared_cutoff is None else "key"
+        self.pairs = self._pairs(engine, plan)
 
     def _column(self, term: Term) -> str:
         def part(function: str, value: str = term.value) -> str:
-            key = _Part(function, value, term.start, term.end)
-            return f"{self.name}_totals.{self.parts.setdefault(key, f'part{len(self.parts)}')}"
+            key = _Part(function, value, term.window)
+            return self.parts.setdefault(key, f"{self.name}_part{len(self.parts)}")
 
         def total() -> str:
-            # Threads add in any order; rounding away the last bits makes reruns agree.
+            # Threads add in any order; rounding away the last bits lets reruns agree.
             exact = part("sum")
             return f"CASE WHEN abs({exact}) < 1 THEN {exact} ELSE round({exact}, 9) END"
 
-        def when_counted(sql: str) -> str:
-            return f"CASE WHEN {term.value} IS NOT NULL THEN {sql} END"
+        def if_counted(sql: str) -> str:
+            return sql if term.value == sql else f"if({term.value} IS NULL, NULL, {sql})"
 
         match term.stat:
             case "count" | "distinct":
@@ -146,84 +116,81 @@ class _Log:
             case "mean":
                 return f"{total()} / {part('count')}"
             case "recency" | "tenure":
-                moment = part("max" if term.stat == "recency" else "min", when_counted("moment"))
+                moment = part("max" if term.stat == "recency" else "min", if_counted("moment"))
                 return f"({self.cutoff} - {moment}) / {DAY}"
             case "last":
                 pair = f"struct_pack(moment, held := {term.value})"
-                return f"({part('max', when_counted(pair))}).held"
+                return f"({part('max', if_counted(pair))}).held"
             case _:
                 return part(term.stat)
 
-    def join(self, engine: Engine) -> str:
-        if self.plan.shared_cutoff is not None:
-            group, totals = "key", self._at_shared_cutoff()
-        elif self._find_heavy_ids(engine):
-            light = f"(FROM rows ANTI JOIN {self.name}_heavy USING (key))"
-            group, totals = "position", f"{self._by_pairs(light)} UNION ALL {self._by_stretches()}"
-        else:
-            group, totals = "position", self._by_pairs("rows")
-        return f"LEFT JOIN ({totals}) {self.name}_totals ON rows.{group} = {self.name}_totals.owner"
+    def joins(self) -> list[str]:
+        joins = []
+        for family in dict.fromkeys(part.family for part in self.parts):
+            parts = [part for part in self.parts if part.family == family]
+            totals = " UNION ALL ".join(self._totals(parts, pairs) for pairs in self.pairs)
+            alias = f"{self.name}_{family}"
+            joins.append(f"LEFT JOIN ({totals}) {alias} ON rows.{self.owner} = {alias}.owner")
+        return joins
 
-    def _totals(self, pairs: str, merged: bool = False) -> str:
-        aggregates = [
-            part.over_stretches(part.in_window(name, self))
-            if merged
-            else part.over_events(part.in_window(part.value, self))
-            for part, name in self.parts.items()
-        ]
-        named = ", ".join(map("{} AS {}".format, aggregates, self.parts.values()))
-        since = "" if self.start is None else f" AND offset_us >= {self.start}"
-        return f"SELECT owner, {named} FROM ({pairs}) WHERE offset_us < {self.end}{since} GROUP BY owner"
+    def _totals(self, parts: list[_Part], pairs: str) -> str:
+        span, merging = Window.around(part.window for part in parts), pairs.endswith("stretches")
+        totals = []
+        for part in parts:
+            value = self.parts[part] if merging else part.value
+            if part.window != span:
+                value = f"CASE WHEN {_inside(part.window)} THEN {value} END"
+            total = part.over_stretches(value) if merging else part.over_events(value)
+            totals.append(f"{total} AS {self.parts[part]}")
+        return f"SELECT owner, {', '.join(totals)} FROM {pairs} WHERE {_inside(span)} GROUP BY 1"
 
-    def _at_shared_cutoff(self) -> str:
-        """With one cut-off for all, events need not meet their rows before they are added up."""
-        cutoff = applied_cutoff(self.cutoff, self.plan.shared_cutoff)
-        wanted = "SEMI JOIN rows USING (key)" if self.plan.few_rows else ""
-        return self._totals(
-            f"SELECT *, key AS owner, moment - {cutoff} AS offset_us FROM {self.name} {wanted}"
-        )
+    def _pairs(self, engine: Engine, plan: Plan) -> dict[str, str]:
+        """Events, each with the `owner` that it counts for and its offset from their cut-off."""
+        events, heavy = f"{self.name}_events", f"{self.name}_heavy"
+        if plan.shared_cutoff is not None:
+            # With one cut-off for all, events need not meet their rows before they are added up.
+            (cutoff,) = engine.first(
+                f"SELECT {self.cutoff} FROM (SELECT {plan.shared_cutoff}::BIGINT AS cutoff)"
+            )
+            wanted = "SEMI JOIN rows USING (key)" if plan.few_rows else ""
+            offset = f"moment - ({cutoff}) AS offset_us"
+            return {events: f"SELECT *, key AS owner, {offset} FROM {self.name} {wanted}"}
+        if not self._list_heavy_ids(engine, heavy):
+            return {events: self._paired(self.name, "rows")}
+        heavy_rows = f"(FROM rows SEMI JOIN {heavy} USING (key))"
+        stretches = self._stretches(f"(FROM {self.name} SEMI JOIN {heavy} USING (key))", heavy_rows)
+        return {
+            events: self._paired(self.name, f"(FROM rows ANTI JOIN {heavy} USING (key))"),
+            f"{self.name}_stretches": self._paired(stretches, heavy_rows),
+        }
 
-    def _by_pairs(self, rows: str, events: str | None = None) -> str:
-        return self._totals(
+    def _paired(self, events: str, rows: str) -> str:
+        return (
             f"SELECT events.*, position AS owner, moment - {self.cutoff} AS offset_us "
-            f"FROM {events or self.name} events JOIN {rows} USING (key)",
-            merged=events is not None,
+            f"FROM {events} events JOIN {rows} USING (key)"
         )
 
-    def _find_heavy_ids(self, engine: Engine) -> bool:
+    def _list_heavy_ids(self, engine: Engine, table: str) -> bool:
         repeated = "(SELECT key, count(*) AS waves FROM rows GROUP BY key HAVING waves > 3)"
         if not engine.first(f"FROM {repeated}"):
             return False
         engine.run(
-            f"CREATE OR REPLACE TEMP TABLE {self.name}_heavy AS SELECT key FROM {self.name} "
+            f"CREATE OR REPLACE TEMP TABLE {table} AS SELECT key FROM {self.name} "
             f"JOIN {repeated} USING (key) GROUP BY key HAVING sum(waves) > {HEAVY_PAIRS}"
         )
-        return bool(engine.first(f"FROM {self.name}_heavy"))
+        return bool(engine.first(f"FROM {table}"))
 
-    def _by_stretches(self) -> str:
+    def _stretches(self, events: str, rows: str) -> str:
         """Cut an id's time at every edge of its rows' windows, and add up each stretch once.
 
         A stretch lies wholly inside or outside any window, so it can stand in for its events.
         """
-        rows = f"(FROM rows SEMI JOIN {self.name}_heavy USING (key))"
-        offsets = {edge for part in self.parts for edge in (part.start, part.end)} - {None}
-        edges = (
-            f"(SELECT DISTINCT key, {self.cutoff} + unnest({list(offsets)}::BIGINT[]) AS edge "
-            f"FROM {rows})"
+        offsets = {edge for part in self.parts for edge in (part.window.start, part.window.end)}
+        edge = f"{self.cutoff} + unnest({list(offsets - {None})}::BIGINT[])"
+        partials = ", ".join(f"{part.per_stretch()} AS {name}" for part, name in self.parts.items())
+        return (
+            "(SELECT * RENAME (earliest AS moment) FROM ("
+            f"SELECT events.key, edge, min(moment) AS earliest, {partials} FROM {events} events "
+            f"ASOF LEFT JOIN (SELECT DISTINCT key, {edge} AS edge FROM {rows}) edges "
+            "ON events.key = edges.key AND moment >= edge GROUP BY ALL))"
         )
-        # Distinct values do not merge, so they stay apart: GROUP BY ALL groups by them.
-        partials = ", ".join(
-            f"{part.value if part.function == 'distinct' else part.over_events(part.value)} AS {name}"
-            for part, name in self.parts.items()
-        )
-        stretches = (
-            f"(SELECT * RENAME (earliest AS moment) FROM ("
-            f"SELECT events.key, edge, min(moment) AS earliest, {partials} "
-            f"FROM (FROM {self.name} SEMI JOIN {self.name}_heavy USING (key)) events "
-            f"ASOF LEFT JOIN {edges} edges ON events.key = edges.key AND moment >= edge GROUP BY ALL))"
-        )
-        return self._by_pairs(rows, stretches)
-
-
-def applied_cutoff(sql: str | None, cutoff: int | None) -> str:
-    return f"(SELECT {sql} FROM (SELECT {cutoff}::BIGINT AS cutoff))"

@@ -13,10 +13,11 @@ from liftline.data import Source, atomic_path
 from liftline.data.engine import Engine, identifier, literal, open_engine, parquet_sql
 from liftline.errors import LiftlineError
 from liftline.features import store
-from liftline.features.bucket import Plan, build_bucket
+from liftline.features.bucket import build_bucket
 from liftline.features.clock import from_micros, refuse_mixed_zones
 from liftline.features.definition import EventOutcome, FeatureSet
 from liftline.features.inputs import OpenLog
+from liftline.features.plan import Plan
 from liftline.features.planning import Planner, Request
 from liftline.features.store import FeatureTable
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from liftline.data.engine import Engine, identifier, literal
 from liftline.data.scan import ZONED, Table
 from liftline.errors import LiftlineError
-from liftline.features.bucket import DAY
+from liftline.features.plan import DAY
 
 _EPOCH = datetime(1970, 1, 1)
 MICROSECOND = timedelta(microseconds=1)

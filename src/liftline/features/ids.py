@@ -33,18 +33,19 @@ def check_join(engine: Engine, name: str, keys: str, min_match: float, rows: Tab
 
 def _fault(engine: Engine, keys: str, min_match: float) -> str | None:
     engine.run(
-        "CREATE OR REPLACE TEMP TABLE strangers AS SELECT key, key NOT IN (SELECT key FROM all_rows) "
-        f"AS unknown FROM (SELECT DISTINCT key FROM {keys} WHERE key IS NOT NULL)"
+        "CREATE OR REPLACE TEMP TABLE their_ids AS "
+        "SELECT key, key NOT IN (SELECT key FROM all_rows) AS unknown "
+        f"FROM (SELECT DISTINCT key FROM {keys} WHERE key IS NOT NULL)"
     )
     theirs, shared, example = engine.first(
-        "SELECT count(*), count(*) FILTER (NOT unknown), min(key) FILTER (unknown) FROM strangers"
+        "SELECT count(*), count(*) FILTER (NOT unknown), min(key) FILTER (unknown) FROM their_ids"
     )
     if theirs and shared == theirs:
         return None
-    unmatched = "(SELECT DISTINCT key FROM all_rows ANTI JOIN strangers USING (key))"
+    unmatched = "(SELECT DISTINCT key FROM all_rows ANTI JOIN their_ids USING (key))"
     alike, ours, other = engine.first(
         f"SELECT count(*), min(ours.key), arg_min(theirs.key, ours.key) FROM {unmatched} ours "
-        f"JOIN strangers theirs ON {_bare('ours.key')} = {_bare('theirs.key')} WHERE unknown"
+        f"JOIN their_ids theirs ON {_bare('ours.key')} = {_bare('theirs.key')} WHERE unknown"
     )
     if alike > shared / 100:
         return (
@@ -54,9 +55,9 @@ def _fault(engine: Engine, keys: str, min_match: float) -> str | None:
     missed, ours = engine.first(f"SELECT count(*), min(key) FROM {unmatched}")
     if shared < min_match * max(1, min(theirs, shared + missed)):
         return (
-            f"only {shared:,} are in both, of {shared + missed:,} (such as {ours!r}) and {theirs:,} "
-            f"(such as {example!r}). Check that `id` names the same thing in both; if so few are "
-            "expected to match, set `min_match: 0` on that table."
+            f"only {shared:,} are in both, of {shared + missed:,} (such as {ours!r}) and "
+            f"{theirs:,} (such as {example!r}). Check that `id` names the same thing in both; "
+            "if so few are expected to match, set `min_match: 0` on that table."
         )
     return None
 

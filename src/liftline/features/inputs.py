@@ -6,10 +6,10 @@ from datetime import datetime
 from liftline.data.engine import Engine, identifier
 from liftline.data.scan import scan
 from liftline.errors import LiftlineError, suggestion
-from liftline.features.bucket import DAY, Joined, Term, span
 from liftline.features.clock import MICROSECOND, Clock, from_micros, in_zone, micros
 from liftline.features.definition import NUMERIC_STATS, AttributeTable, EventLog, Measure
 from liftline.features.filters import condition_sql
+from liftline.features.plan import DAY, Joined, Term, Window
 
 
 class OpenLog:
@@ -51,18 +51,20 @@ class OpenLog:
     def end(self) -> int:
         """When the log ends, on its own clock."""
         declared = self.complete_until
-        (end,) = self.engine.first(
-            f"SELECT {self.clock.cutoff(str(micros(declared)) if declared else str(self.last))}"
-        )
+        last = micros(declared) if declared else self.last
+        (end,) = self.engine.first(f"SELECT {self.clock.cutoff(str(last))}")
         return end + (DAY if self.clock.daily and not declared else 0)
 
     def latest_event(self, cutoff: int) -> datetime | None:
         latest = self.last
-        if latest >= cutoff:
-            (latest,) = self.engine.first(
-                f"SELECT epoch_us(max({self._time})) FROM {self.table.sql} "
-                f"WHERE {self._time} < {self.clock.timestamp(cutoff)}"
-            )
+        # A look at the last day usually finds it, and spares reading the rest.
+        for since in (cutoff - DAY, self.first):
+            if latest is None or latest >= cutoff:
+                start, end = self.clock.timestamp(since), self.clock.timestamp(cutoff)
+                (latest,) = self.engine.first(
+                    f"SELECT epoch_us(max({self._time})) FROM {self.table.sql} "
+                    f"WHERE {self._time} >= {start} AND {self._time} < {end}"
+                )
         return None if latest is None else from_micros(latest, self.clock.zoned)
 
     def joined(self, relation: str) -> Joined:
@@ -70,12 +72,13 @@ class OpenLog:
 
     def shaped(self, key: str, earliest: int, latest: int) -> str:
         """The events that cut-offs from `earliest` to `latest` can need; Parquet skips the rest."""
-        start, end = span(self.terms)
+        span = Window.around(term.window for term in self.terms)
         slack = 2 * DAY if self.clock.daily else 0
-        needed = f"{self._time} < {self.clock.timestamp(latest + end + slack)}"
-        if start is not None:
-            needed += f" AND {self._time} >= {self.clock.timestamp(earliest + start - slack)}"
-        return f"(SELECT {key} AS key, {self.clock.moment} AS moment{self._renamed} FROM {self.table.sql} WHERE {needed})"
+        needed = f"{self._time} < {self.clock.timestamp(latest + span.end + slack)}"
+        if span.start is not None:
+            needed += f" AND {self._time} >= {self.clock.timestamp(earliest + span.start - slack)}"
+        selected = f"{key} AS key, {self.clock.moment} AS moment{self._renamed}"
+        return f"(SELECT {selected} FROM {self.table.sql} WHERE {needed})"
 
     @property
     def _renamed(self) -> str:
@@ -113,8 +116,8 @@ class OpenLog:
         if tests:
             value = f"CASE WHEN {' AND '.join(tests)} THEN {value} END"
         length = measure.window // MICROSECOND if measure.window else None
-        start, end = (0, length or 0) if measure.after else (length and -length, 0)
-        return Term(measure.name, measure.stat, value, start, end)
+        window = Window(0, length or 0) if measure.after else Window(length and -length, 0)
+        return Term(measure.name, measure.stat, value, window)
 
 
 class OpenAttributes:
@@ -138,7 +141,7 @@ class OpenAttributes:
 
     def joined(self, relation: str) -> Joined:
         aliases = tuple((name, f"value{at}") for at, name in enumerate(self.spec.columns))
-        return Joined(relation, self.clock and self.clock.cutoff(), attributes=aliases)
+        return Joined(relation, self.clock.cutoff() if self.clock else None, attributes=aliases)
 
     def shaped(self, key: str, earliest: int, latest: int) -> str:
         selected = [f"{identifier(name)} AS {alias}" for name, alias in self.joined("").attributes]

@@ -8,10 +8,10 @@ from liftline.data.engine import Engine, identifier
 from liftline.data.scan import ZONED, scan
 from liftline.errors import LiftlineError
 from liftline.features import ids
-from liftline.features.bucket import Plan
 from liftline.features.clock import from_micros, in_zone, micros, refuse_mixed_zones
 from liftline.features.definition import EventOutcome, FeatureSet, Measure, refuse_repeats
 from liftline.features.inputs import OpenAttributes, OpenLog
+from liftline.features.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Request:
 
 
 class Planner:
-    """Opens and checks the inputs. Leaves `plan`, its `relations`, and what the user should know."""
+    """Opens and checks the inputs. Gives `plan`, its `relations`, and notes for the user."""
 
     def __init__(self, engine: Engine, request: Request) -> None:
         self.engine, self.request = engine, request
@@ -138,8 +138,8 @@ class Planner:
             ids.check_join(self.engine, each.name, keys, each.spec.min_match, self.rows)
 
     def _drop_unobserved(self, outcome: str, log: OpenLog) -> None:
-        """A window that the log does not cover must not be read as one in which nothing happened."""
-        length = next(term.end for term in log.terms if term.name == outcome)
+        """A window that the log does not cover must not be read as one without events."""
+        length = next(term.window.end for term in log.terms if term.name == outcome)
         closes = f"{log.clock.cutoff()} + {length}"
         [(late,)] = self.engine.run(f"DELETE FROM all_rows WHERE {closes} > {log.end}")
         [(early,)] = self.engine.run(f"DELETE FROM all_rows WHERE {closes} <= {log.first}")
@@ -164,10 +164,8 @@ class Planner:
             self.notes += log.notes()
         for each in self.others:
             if each.clock and each.clock.daily:
-                moved = (
-                    f"FROM all_rows WHERE {each.clock.cutoff()} = {each.clock.cutoff('cutoff - 1')}"
-                )
-                if self.engine.first(moved):
+                day, day_just_before = each.clock.cutoff(), each.clock.cutoff("cutoff - 1")
+                if self.engine.first(f"FROM all_rows WHERE {day} = {day_just_before}"):
                     self.notes.append(
                         f"{each.name!r} has dates without a time of day, so its rows on the day "
                         "of a cut-off count as coming after it."
