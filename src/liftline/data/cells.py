@@ -225,7 +225,7 @@ class WorkbookFile(CellFile):
             with CalamineWorkbook.from_path(self.path) as book:
                 names = book.sheet_names
                 named = [name for name in names if not wanted or folded(name) == folded(wanted)]
-                sheets = [book.get_sheet_by_name(name) for name in named]
+                sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in named]
         except CalamineError as error:
             raise LiftlineError(f"{self.path} is not a whole xlsx workbook: {error}.") from error
         if not sheets:
