@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
-from liftline.inference import CrossFit
+import numpy as np
+
+from liftline.errors import LiftlineError
+from liftline.inference import Boosting, CrossFit
+from liftline.inference.arrays import Floats
+from liftline.inference.encoding import Features
+from liftline.inference.nuisances import Residuals
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
-from liftline.models.base import UpliftModel
 from liftline.models.forest.ensemble import grow_forest
+from liftline.models.forest.predictor import Forest
+from liftline.models.intervals import IntervalModel
+
+_MIN_TREES_FOR_INTERVALS = 20
 
 
 @stored("causal_forest")
 @dataclass(eq=False, repr=False, kw_only=True)
-class CausalForest(UpliftModel):
-    """An honest generalised random forest (Athey, Tibshirani and Wager, 2019)."""
+class CausalForest(IntervalModel):
+    """An honest generalised random forest (Athey, Tibshirani and Wager, 2019).
+
+    Each tree draws `max_samples` of the rows, a share or a count. Half of them choose its splits,
+    leaving `min_samples_leaf` in a leaf, with each arm's share of that; the others fill the leaves.
+    Left out, the leaf size follows the data. `n_jobs` is all cores by default, and never changes
+    the result. With `continuous=True` the treatment is an amount, and the effect is per unit.
+    """
 
     n_estimators: int = 500
     min_samples_leaf: int | None = None
@@ -23,6 +39,23 @@ class CausalForest(UpliftModel):
     max_features: Any = "auto"
     n_jobs: int | None = None
     continuous: bool = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any,
+        *,
+        propensity: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """As `UpliftModel.fit`, with a quicker default centring if the propensity is known."""
+        sample = self._sample(X, y, treatment, propensity, sample_weight, groups)
+        crossfit = self._cross_fit(sample)
+        if sample.propensity is not None and self.outcome_model is None:
+            crossfit = _QuickCentring(sample, folds=self.folds, seed=crossfit.seed)
+        return self.fit_shared(crossfit)
 
     def _fit(self, crossfit: CrossFit) -> Predictor:
         forest, self._out_of_bag = grow_forest(
@@ -37,3 +70,58 @@ class CausalForest(UpliftModel):
             seed=crossfit.seed,
         )
         return forest
+
+    def predict_encoded(self, features: Features) -> Floats:
+        return self._possible(self._forest.predict(features, self.n_jobs))
+
+    @property
+    def oob_prediction_(self) -> Floats:
+        """Each training row's effect, from the trees that never saw it. It is not saved."""
+        self._require_fitted()
+        if not hasattr(self, "_out_of_bag"):
+            raise AttributeError("Out-of-bag predictions are not saved. Read them after `fit`.")
+        return self._as_predicted(self._possible(self._out_of_bag))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the splits' gains, where a split counts by its rows."""
+        return self._forest.importance
+
+    @property
+    def min_samples_leaf_(self) -> int:
+        return self._forest.leaf_size
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: item for key, item in super().__getstate__().items() if key != "_out_of_bag"}
+
+    @property
+    def _forest(self) -> Forest:
+        self._require_fitted()
+        assert isinstance(self.effect_, Forest)
+        return self.effect_
+
+    def _effects_errors_and_freedom(self, features: Features) -> tuple[Floats, Floats, Any]:
+        forest = self._forest
+        if forest.bag_share > 0.5 or len(forest.roots) < _MIN_TREES_FOR_INTERVALS:
+            raise LiftlineError(
+                "Intervals compare trees grown on different halves of the rows. Fit with "
+                f"max_samples of at most 0.5 and at least {_MIN_TREES_FOR_INTERVALS} trees."
+            )
+        effects, errors = forest.predict_with_errors(features, self.n_jobs)
+        return effects, errors, forest.members - 1
+
+
+class _QuickCentring(CrossFit):
+    """With known propensities, centring the outcome only removes noise and cannot bias the
+    effects. One small model for all arms does that as well as a careful model for each."""
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        sample, folds = self.sample, self.folds
+        if folds is None:
+            folds = 3 if len(sample) < 20_000 else 2
+        model = Boosting(learning_rate=0.25, leaves=8, patience=4)
+        outcome = sample.outcome - replace(self, folds=folds).out_of_fold(model, sample.outcome)
+        if sample.dose is not None:
+            return Residuals(outcome, self.unexplained(sample.dose)[:, np.newaxis])
+        return Residuals(outcome, (sample.indicators - self.overlap.propensity)[:, 1:])

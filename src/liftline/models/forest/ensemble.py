@@ -14,6 +14,10 @@ from liftline.inference.nuisances import Residuals
 from liftline.models.forest.grower import Grower
 from liftline.models.forest.predictor import Forest
 
+_TRIAL_TREES = 12
+_SIGNAL_A_LEAF = 0.25
+_FEWEST_OF_AN_ARM = 2
+
 
 def grow_forest(
     features: Features,
@@ -27,12 +31,51 @@ def grow_forest(
     n_jobs: int | None = None,
     seed: int = 0,
 ) -> tuple[Forest, Floats]:
-    """The forest, which is a `Predictor`, and its out-of-bag effects, (rows, offers)."""
-    grower = Grower.of(features, residuals, units, n_jobs)
+    """The forest, which is a `Predictor`, and its out-of-bag effects, (rows, offers).
+
+    A row that every tree drew has NaN there, which takes a `max_samples` above a half, or fewer
+    than three trees. The settings are those of `CausalForest`.
+    """
+    require_count(n_estimators=n_estimators, min_samples_leaf=min_samples_leaf)
+    if isinstance(max_samples, Integral) and max_samples > 1:
+        max_samples = min(max_samples / len(features), 1)
+    require_share(max_samples=max_samples)
     columns = _columns_tried(max_features, features.matrix.shape[1])
-    leaf = min_samples_leaf or int(max(10, len(features) / 1000) / 2 / grower.arm_shares.min())
+    grower = Grower.of(features, residuals, units, n_jobs)
+    leaf = min_samples_leaf or _leaf_size(grower, residuals, columns, seed)
     forest, unused = grower.forest(n_estimators, grower.limits(leaf, columns), max_samples, seed)
     return forest, forest.predict_out_of_bag(grower.table.bins, unused, n_jobs)
+
+
+def require_count(**settings: Any) -> None:
+    for name, value in settings.items():
+        automatic = value is None and name == "min_samples_leaf"
+        if not (automatic or (isinstance(value, Integral) and int(value) >= 1)):
+            raise LiftlineError(f"`{name}` must be a whole number of at least 1; got {value!r}.")
+
+
+def require_share(**settings: Any) -> None:
+    for name, value in settings.items():
+        if not (isinstance(value, Real) and 0 < float(value) <= 1):
+            raise LiftlineError(f"`{name}` must be above 0 and at most 1; got {value!r}.")
+
+
+def _leaf_size(grower: Grower, residuals: Residuals, columns: int, seed: int) -> float:
+    """Leaves grow with the root of the rarest arm's size, and shrink if a few trial trees find
+    that the effect varies strongly against the noise."""
+    rarest, shares = max(grower.arm_shares.min(), 1 / len(grower.units)), grower.units.shares
+    most = max(math.sqrt(rarest * len(grower.units)) / 7, 5)
+    trial, unused = grower.forest(
+        _TRIAL_TREES, grower.limits(most / rarest, columns), 0.5, seed + 1
+    )
+    effects = trial.predict_out_of_bag(grower.table.bins, unused, grower.n_jobs)
+    found = (residuals.treatment * (effects - grower.overall_effects)).sum(axis=1)
+    left = residuals.outcome - residuals.treatment @ grower.overall_effects
+    # Out of bag, the trees' own noise drops out of this covariance.
+    signal, noise = shares @ (found * left), shares @ left**2
+    if signal * most <= _SIGNAL_A_LEAF * noise:
+        return most / rarest
+    return max(_SIGNAL_A_LEAF * noise / signal, _FEWEST_OF_AN_ARM) / rarest
 
 
 def _columns_tried(setting: Any, columns: int) -> int:

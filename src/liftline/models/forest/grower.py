@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from liftline.errors import LiftlineError
 from liftline.inference import Units
 from liftline.inference.arrays import Floats, Ints, Mask
 from liftline.inference.encoding import Features
@@ -20,6 +21,7 @@ from liftline.models.forest.threads import in_threads
 Rows = NDArray[np.uint32]
 Singles = NDArray[np.float32]
 _BLOCK_ROWS = 16_384
+_MIN_MEMBERS = 4
 
 
 class Table(NamedTuple):
@@ -66,11 +68,15 @@ class Workspace(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grower:
-    """Binned rows and their residuals, from which any number of forests can be grown."""
+    """Binned rows and their residuals, from which any number of forests can be grown.
+
+    Trees draw `members`: the clusters, or else the rows, that have any weight.
+    """
 
     binner: Binner
     table: Table
     units: Units
+    members: Rows
     scale: Floats
     n_jobs: int | None
 
@@ -78,6 +84,13 @@ class Grower:
     def of(
         cls, features: Features, residuals: Residuals, units: Units, n_jobs: int | None = None
     ) -> Grower:
+        members = np.flatnonzero(
+            units.weights if units.clusters is None else np.bincount(units.clusters, units.weights)
+        )
+        if len(members) < _MIN_MEMBERS:
+            raise LiftlineError(
+                f"Honest trees need at least {_MIN_MEMBERS} rows or groups; got {len(members)}."
+            )
         binner = Binner.learn(features)
 
         def binned(start: int) -> tuple[Bytes, Bytes]:
@@ -91,21 +104,16 @@ class Grower:
         values, scale = _standardised(residuals, units)
         gaps = not bins.min(axis=1)[levels == 0].all()
         table = Table(bins, np.vstack(coarse), binner.widths, levels, gaps, values)
-        return cls(binner, table, units, scale, n_jobs)
+        return cls(binner, table, units, members.astype(np.uint32), scale, n_jobs)
 
     @cached_property
     def arm_shares(self) -> Floats:
         arm = self.table.values[self.units.weights > 0, -1].astype(np.intp)
         return np.bincount(arm, minlength=len(self.scale) + 1) / len(arm)
 
-    @cached_property
-    def members(self) -> Rows:
-        """What is sampled: the clusters, or else the rows, that have any weight."""
-        weights, clusters = self.units.weights, self.units.clusters
-        totals = weights if clusters is None else np.bincount(clusters, weights)
-        return np.flatnonzero(totals).astype(np.uint32)
-
-    def limits(self, leaf: int, columns: int, depth: int = MAX_DEPTH, gain: float = 0.0) -> Limits:
+    def limits(
+        self, leaf: float, columns: int, depth: int = MAX_DEPTH, gain: float = 0.0
+    ) -> Limits:
         """Each arm must give a child its share of `leaf` rows."""
         least = np.maximum(np.round(leaf * self.arm_shares), 1).astype(np.float32)
         depth = min(depth, MAX_DEPTH)
@@ -133,7 +141,9 @@ class Grower:
 
         parts = in_threads(grow_four, range(0, trees, 4), self.n_jobs)
         unused = np.array([bits for _, some in parts for bits in some])
-        return self.assemble([tree for some, _ in parts for tree in some]), unused
+        return self.assemble(
+            [tree for some, _ in parts for tree in some], limits, max(share, 0.5)
+        ), unused
 
     def halves(self, members: Rows, rng: np.random.Generator) -> tuple[Rows, Rows]:
         """The rows that choose a tree's splits, and those that fill its leaves."""
@@ -157,7 +167,7 @@ class Grower:
         kept = tree.nodes[:nodes], tree.level_sets[:sets], tree.moments[: nodes + 1]
         return Tree(kept[0].copy(), kept[1].copy(), kept[2].copy(), tree.importance)
 
-    def assemble(self, trees: list[Tree]) -> Forest:
+    def assemble(self, trees: list[Tree], limits: Limits, bag_share: float) -> Forest:
         """Join trees, renumbering their nodes, leaves and level sets in place."""
         roots, nodes, leaves, sets = [], 0, 1, 0
         for tree in trees:
@@ -174,15 +184,24 @@ class Grower:
             np.concatenate([tree.nodes for tree in trees]),
             np.concatenate([tree.level_sets for tree in trees]),
             np.concatenate([np.zeros_like(trees[0].moments[:1]), *(t.moments for t in trees)]),
-            self._overall,
+            self._products[moment_pairs(len(self.scale))],
             self.scale,
             gains / (gains.sum() or 1),
+            limits.rows // 2,
+            bag_share,
+            len(self.members),
         )
 
     @cached_property
-    def _overall(self) -> Floats:
+    def overall_effects(self) -> Floats:
+        return (
+            np.linalg.lstsq(self._products[:-1, :-1], self._products[:-1, -1])[0][1:] * self.scale
+        )
+
+    @cached_property
+    def _products(self) -> Floats:
         variables = self.table.values[:, :-1].astype(float)
-        return (variables.T @ variables / len(variables))[moment_pairs(len(self.scale))]
+        return variables.T @ variables / len(variables)
 
     def _marks(self, members: Rows) -> Mask:
         marked = np.zeros(len(self.units), bool)

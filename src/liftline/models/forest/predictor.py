@@ -41,7 +41,8 @@ class Forest:
 
     A row of `moments` holds a leaf's means of `moment_pairs`, and row 0, which is no leaf, zeros.
     `overall` holds the whole sample's. The variables are standardised, and `scale` turns slopes
-    into effects. Trees `2k` and `2k + 1` were drawn from one bag of rows.
+    into effects. Trees `2k` and `2k + 1` were drawn from one bag, which held
+    `bag_share` of the `members`: the rows, or the clusters.
     """
 
     binner: Binner
@@ -52,6 +53,9 @@ class Forest:
     overall: Floats
     scale: Floats
     importance: Floats
+    leaf_size: int
+    bag_share: float
+    members: int
 
     def predict(self, features: Features, n_jobs: int | None = None) -> Floats:
         """The effects, (rows, offers)."""
@@ -67,7 +71,8 @@ class Forest:
         def effects(rows: slice) -> Floats:
             block = np.ascontiguousarray(bins[:, rows])
             packed = unused[:, rows.start // 8 : rows.stop // 8]
-            return self._effects(block, np.unpackbits(packed, axis=1, count=block.shape[1]))
+            wanted = np.unpackbits(packed, axis=1, count=block.shape[1])
+            return np.where(wanted.any(axis=0)[:, None], self._effects(block, wanted), np.nan)
 
         return self._by_block(effects, bins.shape[1], n_jobs)
 

@@ -1,5 +1,6 @@
 """Running compiled work on several cores."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,8 +15,9 @@ _cores = cache(joblib.cpu_count)
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None and -1 are all cores, -2 all but one, and so on."""
-    n_jobs = n_jobs or -1
+    """-1 is all cores, and -2 all but one. None is OMP_NUM_THREADS if set, or all cores."""
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    n_jobs = n_jobs or (int(allowed) if allowed.isdecimal() else -1)
     return n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
 
 
