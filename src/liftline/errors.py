@@ -8,6 +8,10 @@ class LiftlineError(ValueError):
     """A mistake the user can mend. The message gives the cause and the fix."""
 
 
+class ServiceError(LiftlineError):
+    """A server or store did not answer as it should. Trying again may help."""
+
+
 class LiftlineWarning(UserWarning):
     """Something that was counted or set aside, and that the user should know about."""
 

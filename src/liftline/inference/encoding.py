@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -51,7 +52,10 @@ class Column:
         """The values as numbers, gaps as NaN, and how many were of a level not seen before."""
         if self.kind != "category":
             return _numbers(values, self.name, self.kind), 0
-        positions, found = pd.factorize(values.array)
+        try:
+            positions, found = pd.factorize(values.array)
+        except TypeError as error:
+            raise LiftlineError(f"The feature {self.name!r} must hold plain labels.") from error
         codes = [self._code_of.get(spelling(level), np.nan) for level in found]
         encoded = np.array([*codes, np.nan])[positions]
         return encoded, np.count_nonzero(np.isnan(encoded) & (positions >= 0))
@@ -83,6 +87,13 @@ class Encoder:
 
     def transform(self, table: Any) -> Features:
         """Columns are matched by name, and extra ones are ignored."""
+        features, unseen = self.encode(table)
+        if unseen:
+            warnings.warn(describe_unseen(unseen), LiftlineWarning, stacklevel=4)
+        return features
+
+    def encode(self, table: Any) -> tuple[Features, dict[str, int]]:
+        """The features, and for each the rows whose level training never saw."""
         frame, named = _as_frame(table)
         by_name = named and self.named
         if by_name and (missing := [name for name in self.names if name not in frame.columns]):
@@ -98,21 +109,12 @@ class Encoder:
             matrix[:, place], count = column.encode(values)
             if count:
                 unseen[column.name] = count
-        if unseen:
-            warnings.warn(UnseenCategories(unseen), stacklevel=4)
-        return Features(matrix, self)
+        return Features(matrix, self), unseen
 
 
-class UnseenCategories(LiftlineWarning):
-    """`counts` gives, for each feature, the rows whose level training never saw."""
-
-    def __init__(self, counts: dict[str, int]) -> None:
-        super().__init__(counts)
-        self.counts = counts
-
-    def __str__(self) -> str:
-        listed = ", ".join(f"{count:,} in {name!r}" for name, count in self.counts.items())
-        return f"Categories not seen in training were treated as missing: {listed}."
+def describe_unseen(counts: Mapping[str, int]) -> str:
+    listed = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items())
+    return f"Categories not seen in training were treated as missing: {listed}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,7 +226,7 @@ def _numbers(values: pd.Series, name: str, kind: str) -> Floats:
         elif values.dtype.kind not in "fiub":
             values = values.astype(object).map(lambda cell: _BOOLEANS.get(spelling(cell), cell))
         numbers: Floats = values.to_numpy(float, na_value=np.nan)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise LiftlineError(f"The feature {name!r} must be a {kind}: {error}.") from error
     if np.isinf(numbers).any():
         raise LiftlineError(f"The feature {name!r} holds infinite values. Make them gaps or caps.")

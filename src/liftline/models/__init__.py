@@ -1,12 +1,16 @@
 """Effect learners. All are scikit-learn estimators with one contract: see `UpliftModel`."""
 
 from liftline.inference import Boosting
+from liftline.models.auto import AutoUplift
 from liftline.models.base import UpliftModel, fit_together, load
+from liftline.models.forest import CausalForest
 from liftline.models.outcome_learners import SLearner, TLearner
 from liftline.models.two_stage_learners import DRLearner, RLearner, TransformedOutcome, XLearner
 
 # The names that a campaign's `models` section uses.
 LEARNERS: dict[str, type[UpliftModel]] = {
+    "auto": AutoUplift,
+    "causal_forest": CausalForest,
     "s_learner": SLearner,
     "t_learner": TLearner,
     "x_learner": XLearner,
@@ -17,7 +21,9 @@ LEARNERS: dict[str, type[UpliftModel]] = {
 
 __all__ = [
     "LEARNERS",
+    "AutoUplift",
     "Boosting",
+    "CausalForest",
     "DRLearner",
     "RLearner",
     "SLearner",

@@ -1,0 +1,3 @@
+from liftline.cli import main
+
+raise SystemExit(main())

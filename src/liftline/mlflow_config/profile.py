@@ -1,0 +1,39 @@
+"""Where runs and models are kept."""
+
+import os
+import re
+from pathlib import Path
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from liftline.data import Spec
+
+STATE_FOLDER = ".liftline"
+_SQLITE = "sqlite:///"
+
+
+class Tracking(Spec):
+    uri: str | None = Field(
+        None, description="By default MLFLOW_TRACKING_URI, or else SQLite in the project."
+    )
+    registry_uri: str | None = Field(None, description="By default, the tracking URI.")
+    experiment: str | None = Field(None, description="By default, the campaign's name.")
+    artifacts: str | None = Field(
+        None, description="Where a new experiment keeps files. By default the server decides."
+    )
+
+    @field_validator("uri", "registry_uri")
+    @classmethod
+    def _from_the_naming_file(cls, uri: str | None, info: ValidationInfo) -> str | None:
+        if uri and uri.startswith(_SQLITE):
+            base = Path((info.context or {}).get("base", ""))
+            return _SQLITE + (base / uri.removeprefix(_SQLITE)).resolve().as_posix()
+        return uri
+
+    def tracking_uri(self, project: Path) -> str:
+        local = _SQLITE + (project / STATE_FOLDER / "mlflow.db").resolve().as_posix()
+        return self.uri or os.environ.get("MLFLOW_TRACKING_URI") or local
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(://[^/\s:@]*:)[^/\s]+@", r"\1***@", text)

@@ -1,0 +1,94 @@
+"""What scoring runs leave behind: the decision log, scores, and a record of each run."""
+
+from __future__ import annotations
+
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import ValidationError
+
+from liftline.data import Spec, atomic_path, read_table
+from liftline.errors import LiftlineError
+from liftline.mlflow_config.deployment import Pricing
+from liftline.pipelines.campaign import Campaign
+
+FORMAT_VERSION = 1
+# The columns that make the log an experiment table.
+TIME, OFFER, PROBABILITY = "as_of", "offer", "probability"
+_STAMP = "%Y-%m-%dT%H%M%SZ"
+
+
+class ScoringRun(Spec):
+    """`arms` lists control first. `shifts` is each feature's, and the scores', stability index.
+    A run that made decisions has `pricing`, and its expected `spend` and `gain`."""
+
+    format_version: int = FORMAT_VERSION
+    as_of: datetime
+    version: int
+    arms: tuple[str, ...]
+    rows: int
+    shifts: dict[str, float]
+    score_shift: float
+    notes: tuple[str, ...] = ()
+    pricing: Pricing | None = None
+    counts: dict[str, int] = {}  # noqa: RUF012
+    spend: float = 0
+    gain: float = 0
+    delivered: bool = False
+
+
+def stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime(_STAMP)
+
+
+def customer_keys(ids: pd.Series) -> pd.Series:
+    """One spelling for an id, so that 007 in one table finds 7 or 7.0 in another."""
+    text = ids.astype(str).str.strip().str.lower()
+    return text.str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
+
+
+class Ledger:
+    """A run's record is written first and its table last. The table's presence is the commitment:
+    a run that is killed before it has decided nothing."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self.folder, self.id = campaign.output, campaign.experiment.id
+        self.decisions = self.folder / "decisions"
+
+    def table(self, run: ScoringRun) -> Path:
+        folder = self.decisions if run.pricing else self.folder / "scores"
+        return folder / f"{stamp(run.as_of)}.parquet"
+
+    def record(self, run: ScoringRun) -> None:
+        with atomic_path(self._record_file(run.as_of, bool(run.pricing))) as draft:
+            draft.write_text(run.model_dump_json(indent=2), "utf-8")
+
+    def times(self, *, decided: bool = True) -> list[datetime]:
+        """When runs were completed, earliest first."""
+        files = (self.decisions if decided else self.folder / "scores").glob("????-*Z.parquet")
+        return sorted(datetime.strptime(file.stem, _STAMP).replace(tzinfo=UTC) for file in files)
+
+    def run(self, moment: datetime, *, decided: bool = True) -> ScoringRun:
+        file = self._record_file(moment, decided)
+        try:
+            content: dict[str, Any] = json.loads(file.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise LiftlineError(f"{file} was written by a newer Liftline. Upgrade to read it.")
+            return ScoringRun.model_validate(content)
+        except (OSError, KeyError, json.JSONDecodeError, ValidationError) as error:
+            raise LiftlineError(f"{file} is missing or damaged. Restore it.") from error
+
+    def offered_near(self, moment: datetime, within: timedelta) -> list[pd.Series]:
+        """The ids that other runs gave an offer less than `within` before, or after a backfill."""
+        assert self.id is not None
+        runs = [
+            self.run(time) for time in self.times() if timedelta() < abs(moment - time) < within
+        ]
+        tables = [(read_table(self.table(run), [self.id, OFFER]), run.arms[0]) for run in runs]
+        return [table[self.id][table[OFFER] != control] for table, control in tables]
+
+    def _record_file(self, moment: datetime, decided: bool) -> Path:
+        return self.folder / "runs" / f"{stamp(moment)}{'' if decided else '-scores'}.json"

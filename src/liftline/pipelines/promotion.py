@@ -1,0 +1,121 @@
+"""Whether a new version has earned the `champion` alias."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from liftline.errors import LiftlineError, ServiceError
+from liftline.evaluation import Ranking
+from liftline.features import FeatureSet
+from liftline.inference import Estimate
+from liftline.inference.arrays import Ints
+from liftline.inference.labels import spelling
+from liftline.mlflow_config.deployment import Deployment
+from liftline.mlflow_config.registry import CHAMPION, Registry
+from liftline.pipelines.campaign import Campaign
+from liftline.pipelines.experiment import load_rows
+from liftline.pipelines.grading import valuation
+from liftline.pipelines.training import Training
+from liftline.report.wording import number
+from liftline.targeting import Forecast
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`rival` is the champion that the new version was measured against."""
+
+    promote: bool
+    reason: str
+    rival: int | None = None
+
+
+def registry_of(campaign: Campaign) -> Registry:
+    return Registry(campaign.tracking, campaign.project, campaign.name)
+
+
+def features_of(deployment: Deployment, campaign: Campaign) -> FeatureSet:
+    """A version's own definitions, read from wherever the campaign keeps those tables today."""
+    trained, today = FeatureSet.model_validate(deployment.features), campaign.features
+    attributes = {
+        name: today.attributes.get(name, table).model_copy(update={"columns": table.columns})
+        for name, table in trained.attributes.items()
+    }
+    events = trained.events | today.events
+    return trained.model_copy(update={"events": events, "attributes": attributes})
+
+
+def judge(campaign: Campaign, training: Training) -> Verdict:
+    registry, new = registry_of(campaign), training.deployment
+    if (rival := registry.holder(CHAMPION)) is None:
+        return Verdict(True, "There was no champion.")
+    try:
+        old = registry.load(rival)
+        if old.question != new.question:
+            return Verdict(True, f"Version {rival} predicts another outcome or control.", rival)
+        lead = _lead(campaign, training, old)
+    except ServiceError:
+        raise
+    except LiftlineError as error:
+        return Verdict(False, f"It could not be compared with version {rival}. {error}", rival)
+    confidence = campaign.promotion.confidence
+    least = lead.interval(max(2 * confidence - 1, 1e-9))[0]
+    measure = "a run" if campaign.targeting.costs else "a customer, over all depths of targeting"
+    reason = (
+        f"Against version {rival} it gains {number(lead.value)} {measure}, and at least "
+        f"{number(least)} with {confidence:.0%} confidence."
+    )
+    if old.held_out["by"] != new.held_out["by"]:
+        reason += f" Version {rival} may have trained on those rows, which would favour it."
+    return Verdict(least > 0, reason, rival)
+
+
+def _lead(campaign: Campaign, training: Training, old: Deployment) -> Estimate:
+    """The new version's paired gain over the old, on rows that neither trained on."""
+    new = training.deployment
+    rows = training.grading[training.draw[training.grading] < old.held_out["share"]]
+    table = training.rows.features
+    if old.features != new.features:
+        table = load_rows(campaign, features_of(old, campaign)).features
+    places = {spelling(offer): place for place, offer in enumerate(new.offers)}
+    if gone := [offer for offer in old.offers if spelling(offer) not in places]:
+        raise LiftlineError(f"These rows do not show its offers {gone}.")
+    theirs = old.forecast(old.model.encoder_.transform(table.iloc[rows]))
+    widened = np.full((2, len(rows), len(places)), np.nan)
+    widened[..., [places[spelling(offer)] for offer in old.offers]] = (
+        theirs.effects,
+        theirs.purchase,
+    )
+    ours = new.forecast(training.rows.sample.features.take(rows))
+    forecasts = ours, Forecast(theirs.baseline, *widened)
+    if campaign.targeting.costs:
+        return _profit_lead(campaign, training, rows, forecasts)
+    scores = training.everyone.scores.take(rows)
+    first, second = (
+        Ranking.by_best_offer(scores, np.nan_to_num(each.effects, nan=-np.inf))
+        for each in forecasts
+    )
+    # The area under the whole gain curve counts the choice of offer as well as the order.
+    return first.area - second.area + (first.average - second.average) * 0.5
+
+
+def _profit_lead(
+    campaign: Campaign, training: Training, rows: Ints, forecasts: Sequence[Forecast]
+) -> Estimate:
+    limits = campaign.targeting.limits(training.deployment.offers)
+    valuations = [valuation(campaign, training, rows, forecast) for forecast in forecasts]
+    ours, theirs = (each.plan(limits) for each in valuations)
+    (gain, spend), (their_gain, their_spend) = (valuations[0].value(p.arm) for p in (ours, theirs))
+    # Extra spend is charged at the margin, or a version could win by understating its costs.
+    return gain - their_gain - (spend - their_spend) * ours.prices[0]
+
+
+def settle(campaign: Campaign, version: int, verdict: Verdict) -> Verdict:
+    """Move the aliases, unless someone has moved the champion since the comparison."""
+    registry = registry_of(campaign)
+    if verdict.promote and registry.holder(CHAMPION) not in (verdict.rival, version):
+        verdict = Verdict(False, "The champion changed while this version was being trained.")
+    (registry.promote if verdict.promote else registry.challenge)(version, verdict.reason)
+    return verdict
