@@ -44,7 +44,7 @@ def curve_figure(curves: Mapping[str, pd.DataFrame], column: str = "qini") -> Fi
     title, label = _CURVES[column]
     axes = _axes(title, "Share treated, best first", label)
     axes.axhline(0, color=_GREY, linewidth=0.8)
-    lines = {}
+    lines: dict[str, Any] = {}
     for (name, curve), colour in zip(curves.items(), cycle(_COLOURS)):
         if curve.empty:
             continue
@@ -167,7 +167,7 @@ def _axes(title: str, across: str, up: str, height: float = _HEIGHT) -> Axes:
     axes.tick_params(labelsize=_TEXT, color=_GREY)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 12) + 0:,.10g}"))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 12):z,.10g}"))
     return axes
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeAlias
 
 import jinja2
 import matplotlib
@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from liftline import __version__
 from liftline.report.wording import number, signed
 
-Block = str | Figure | pd.DataFrame
+Block: TypeAlias = str | Figure | pd.DataFrame
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def number(value: float) -> str:
         return "unknown"
     if 0 < abs(value) < 10**-_MAX_DECIMALS:
         return f"{value:.2g}"
-    text = f"{value + 0.0:,.{_decimals(value, 3)}f}"
+    text = f"{value:z,.{_decimals(value, 3)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
@@ -44,7 +44,7 @@ def signed(value: float, low: float, high: float, *, relative: bool = False) -> 
     width = high - low
     places = _decimals(scale * (width if 0 < width < math.inf else value), 2)
     return [
-        f"{scale * each + 0.0:+,.{places}f}{unit}" if math.isfinite(each) else "unknown"
+        f"{scale * each:+z,.{places}f}{unit}" if math.isfinite(each) else "unknown"
         for each in (value, low, high)
     ]
 
