@@ -11,8 +11,11 @@ from tempfile import TemporaryDirectory, mkdtemp
 import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from benchmarks.measure import isolated, show
+from liftline.data import Source
+from liftline.features import FeatureSet, build_table
 
 WINDOWS = (7, 30, 90)
 STATS = ("count", "sum", "mean", "min", "max")
@@ -41,9 +44,6 @@ def simulate(folder, events, customers, waves=1, whale_share=0.0):
 
 
 def with_liftline(folder, scoring):
-    from liftline.data import Source
-    from liftline.features import FeatureSet, build_table
-
     amount = {"events": "orders", "column": "amount"}
     features = FeatureSet(
         events={
@@ -116,8 +116,6 @@ def with_duckdb(folder, scoring):
 
 
 def with_polars(folder, scoring):
-    import polars as pl
-
     rows = pl.scan_parquet(folder / "rows.parquet").with_row_index("row")
     orders = pl.scan_parquet(folder / "orders.parquet")
     cutoff, owner = (pl.lit(AS_OF), "customer_id") if scoring else (pl.col("assigned_at"), "row")

@@ -42,7 +42,8 @@ SAVED_AS = {
     "american.csv": 'id,day,amount,member,city\n007,1/2/2024,"1,234.50",Yes,Köln\n'
     "012,3/25/2024,#N/A,No,NA\n".encode(),
     "lines.jsonl": '{"id": "007", "day": "2024-01-02", "member": true, "city": "Köln", '
-    '"amount": 1234.5}\n\n{"id": "012", "day": "2024-03-25", "member": false, "city": "NA"}'.encode(),
+    '"amount": 1234.5}\n\n'
+    '{"id": "012", "day": "2024-03-25", "member": false, "city": "NA"}'.encode(),
 }
 
 
@@ -109,6 +110,7 @@ def test_spellings_of_times(tmp_path, cell, expected):
         ("a,b\n1,01/02/24\n", "date_format", "%m/%d/%y", datetime(2024, 1, 2)),
         ("a;b\n1;1.234\n", "decimal", ",", 1234),
         ("a;b\n1;1.234\n", "decimal", ".", 1.234),
+        ("a\tb\n2,5\t1.234\n", "decimal", ",", 1234),
         ('a,b\n1,"1,234"\n', "decimal", ".", 1234),
         ("a,b\n1,1\n1,2\n1,3\n1,4+\n", "text", "b", "1"),
     ],
@@ -166,7 +168,7 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, content, message):
 
 
 def test_types_come_from_all_rows_and_hold_over_batches(tmp_path):
-    path = saved(tmp_path, "a,b,c,d,arm\n" + "1,7,1,yes,0\n" * 5000 + "2.6,007,,,1\n")
+    path = saved(tmp_path, "a,b,c,d,arm\n" + "1,7,1,yes,0\n1,7,1,0,0\n" * 2500 + "2.6,007,,,1\n")
     batches = list(read_batches(path, text=["ARM"], rows=2048))
     assert [len(batch) for batch in batches] == [2048, 2048, 905]
     assert {tuple(map(str, batch.dtypes)) for batch in batches} == {
@@ -201,6 +203,18 @@ def test_parquet_types_are_trusted(tmp_path):
     pq.write_table(pa.table({"other": [1]}), tmp_path / "a.parquet")
     table = read_table(tmp_path / "[a].parquet", text=["id"])
     assert [table[name][0] for name in columns] == [2**60 + 1, "1", 1.25]
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_parquet_times_keep_their_zone_at_any_precision(tmp_path, unit):
+    at = pd.Timestamp("2024-07-01 09:00", tz="Asia/Tokyo").as_unit(unit)
+    pd.DataFrame({"at": [at]}).to_parquet(tmp_path / "a.parquet")
+    assert read_table(Source(path=tmp_path / "a.parquet", timezone="Europe/Paris"))["at"][0] == at
+
+
+def test_a_short_year_is_not_taken_for_antiquity(tmp_path):
+    with pytest.raises(LiftlineError, match="'01/02/24' is not a time"):
+        read_table(Source(path=saved(tmp_path, "a\n01/02/24\n"), date_format="%d/%m/%Y"))
 
 
 def test_a_fault_among_several_files_names_the_right_one(tmp_path):

@@ -27,6 +27,7 @@ def test_a_section_resolves_paths_and_round_trips(tmp_path):
         ({"withn": "1d"}, "Did you mean 'within'"),
         ({"table": {"path": "a.csv", "seperator": ";"}}, "Did you mean 'separator'"),
         ({"table": {"path": "a.csv", "timezone": "Paris"}}, "not a zone"),
+        ({"table": {"path": "a.csv", "date_format": "DD/MM/YYYY"}}, "not a date format"),
         ({"table": {"path": "a.csv", "encoding": "ansi?"}}, "not an encoding"),
         *(({"within": text}, "not a duration") for text in ("14", "3m", "0d", "-1d", "99999w")),
     ],

@@ -92,7 +92,7 @@ def test_a_log_of_dates_does_not_leak_the_day_of_the_cutoff(build, zone):
 def test_zoned_and_naive_times_ask_for_the_zone_and_are_then_right(build):
     rows = ROWS.replace("12:00", "11:30Z")  # 12:30 in Paris
     for options in ({"rows": rows}, {"as_of": datetime(2025, 3, 10, 11, 30, tzinfo=UTC)}):
-        with pytest.raises(LiftlineError, match="none in 'orders'.*timezone"):
+        with pytest.raises(LiftlineError, match=r"none in 'orders'.*timezone"):
             build(**options)
         assert spend(build(zone="Europe/Paris", **options)) == [11, 0]
     table = build(zone="Europe/Paris", as_of=datetime(2025, 3, 10, 11, 30))
@@ -130,6 +130,12 @@ def test_a_small_test_on_a_large_log_is_no_miss_and_an_expected_miss_can_be_allo
     as_of = datetime(2025, 3, 2)
     assert spend(build(log_of([5, -1]), log_of(range(1000)), as_of=as_of)) == [1, 0]
     assert spend(build(log_of([-1]), log_of(range(9)), log={"min_match": 0}, as_of=as_of)) == [0]
+
+
+def test_nanoseconds_do_not_carry_an_event_to_before_the_cutoff(build):
+    at = pd.Timestamp("2025-03-10 12:00:00.000000600", tz="Asia/Tokyo")
+    orders = log_of([1, 1]).assign(at=[at, at - pd.Timedelta(hours=1)])
+    assert spend(build(log_of([1]).assign(at=at), orders)) == [1]
 
 
 def test_a_table_is_reused_only_while_all_is_unchanged_and_whole(build):

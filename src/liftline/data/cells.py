@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,6 +25,7 @@ from liftline.errors import LiftlineError, suggestion
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 _TOTALS = ("total", "totals", "grand total", "summe", "gesamt", "合计", "总计")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d\d?")
 _HEAD_ROWS = 60
 _BATCH_ROWS = 65_536
 _BLOCK_BYTES = 8 << 20
@@ -125,6 +127,12 @@ class CsvFile(CellFile):
 
         best = max("\t;|,", key=lines_alike)
         return self.source.separator or (best if lines_alike(best) else ",")
+
+    @property
+    def looks_european(self) -> bool:
+        """Whether semicolons or decimal commas hint that 1.234 may be a thousand and more."""
+        cells = (cell for _, row in islice(self.records(), _HEAD_ROWS) for cell in row)
+        return self.separator == ";" or any(map(_DECIMAL_COMMA.fullmatch, cells))
 
     def rows(self, strict: bool = False) -> Iterator[Row]:
         with self._text() as lines:

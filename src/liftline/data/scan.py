@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from liftline.data.cells import CsvFile, cell_files
 from liftline.data.engine import Engine, identifier, literal, open_engine, parquet_sql
 from liftline.data.inference import TextColumn
 from liftline.data.source import Source, folded
-from liftline.data.spellings import Kind, applied
+from liftline.data.spellings import Kind, applied, is_plain, plain_types
 from liftline.errors import LiftlineError, suggestion
 
 ZONED = "TIMESTAMP WITH TIME ZONE"
@@ -48,6 +48,7 @@ class _Stored:
     untyped: set[str]  # the names in `sql` whose text is no more than a spelling
     place: Callable[[int], str]
     point_is_safe: bool = True
+    plain: dict[str, list[str]] = field(default_factory=dict)  # types known to fit, by column
 
 
 def is_integer(sql_type: str) -> bool:
@@ -142,6 +143,9 @@ def _staged(engine: Engine, source: Source, wanted: list[str]) -> _Stored:
     files, path = cell_files(source), engine.scratch_path()
     columns = {name: f"column{at}" for at, name in enumerate(wanted)}
     schema = pa.schema(dict.fromkeys(columns.values(), pa.string()))
+    european = any(isinstance(file, CsvFile) and file.looks_european for file in files)
+    point_is_safe = source.decimal == "." or not (european or source.decimal)
+    plain = {name: plain_types(source, point_is_safe) for name in schema.names}
     starts, count = [], 0
     with pq.ParquetWriter(path, schema, compression="none", write_statistics=False) as writer:
         for file in files:
@@ -151,14 +155,14 @@ def _staged(engine: Engine, source: Source, wanted: list[str]) -> _Stored:
                 arrays = [pc.if_else(pc.equal(each, ""), None, each) for each in trimmed]
                 writer.write_batch(pa.record_batch(arrays, schema))
                 count += len(cells[0])
+                for types, array in zip(plain.values(), arrays, strict=True):
+                    types[:] = [sql_type for sql_type in types if is_plain(array, sql_type)]
 
     def place(record: int) -> str:
         at = bisect_right(starts, record) - 1
         return files[at].place(record - starts[at])
 
-    # Semicolons are what spreadsheets save where 1.234 is a thousand and more.
-    european = any(isinstance(file, CsvFile) and file.separator == ";" for file in files)
-    return _Stored(parquet_sql([path]), columns, set(columns.values()), place, not european)
+    return _Stored(parquet_sql([path]), columns, set(plain), place, point_is_safe, plain)
 
 
 def _converted(
@@ -166,11 +170,15 @@ def _converted(
 ) -> str:
     column = identifier(stored.columns[name])
     if kind != "number" and sql_type.startswith(("TIMESTAMP", "DATE")):
-        return f"{column}::{ZONED if sql_type.endswith('ZONE') else 'TIMESTAMP'}"
+        zoned = sql_type == ZONED or sql_type.startswith("TIMESTAMPTZ")
+        return f"{column}::{ZONED if zoned else 'TIMESTAMP'}"
     if kind != "time" and is_number(sql_type):
         return column if is_integer(sql_type) else f"nullif({column}::DOUBLE, 'NaN'::DOUBLE)"
     if kind is None and (sql_type != "VARCHAR" or stored.columns[name] not in stored.untyped):
         return column
+    for plain in stored.plain.get(stored.columns[name], ()):
+        if kind is None or (kind == "time") == (plain == "TIMESTAMP"):
+            return f"try_cast({column} AS {plain})"
     cell = f"{column}::VARCHAR"
     if stored.columns[name] not in stored.untyped:
         cell = f"nullif(trim({cell}), '')"

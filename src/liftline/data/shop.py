@@ -130,7 +130,9 @@ class Shop:
             offer = unknown.pop()
             raise LiftlineError(f"The shop has no offer {offer!r}. {suggestion(offer, values)}")
         if len(strangers := given.index[~given.index.isin(self._ids)]):
-            raise LiftlineError(f"The shop has no customer {strangers.tolist()[0]!r}. Its ids are text.")
+            raise LiftlineError(
+                f"The shop has no customer {strangers.tolist()[0]!r}. Its ids are text."
+            )
         return given.map(values).astype(float).reindex(self._ids, fill_value=0.0).to_numpy()
 
     def _purchase_chance(self, coupons: np.ndarray) -> np.ndarray:

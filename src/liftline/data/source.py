@@ -4,6 +4,7 @@ import codecs
 import glob
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -62,6 +63,13 @@ class Source(Spec):
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise LiftlineError(f"{encoding!r} is not an encoding, such as cp1252.") from None
+
+    @field_validator("date_format")
+    @classmethod
+    def _known_codes(cls, text: str | None) -> str | None:
+        if text and not re.fullmatch(r"epoch_m?s|([^%]*%[aAbBdfHIjmMpSyYz])+[^%]*", text):
+            raise LiftlineError(f"{text!r} is not a date format, such as %d/%m/%Y or epoch_s.")
+        return text
 
     @field_validator("timezone")
     @classmethod

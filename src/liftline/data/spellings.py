@@ -8,13 +8,16 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from liftline.data.engine import literal
 from liftline.data.source import Source
 
 Kind = Literal["number", "truth value", "time"]
 
-TRUE_WORDS = ("true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "是")
-FALSE_WORDS = ("false", "no", "n", "f", "falsch", "nein", "faux", "non", "否")
+TRUE_WORDS = ("true", "1", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "是")
+FALSE_WORDS = ("false", "0", "no", "n", "f", "falsch", "nein", "faux", "non", "否")
 # The first kind is a gap in any column; the second may be a label, such as North America's.
 ALWAYS_GAPS = ("null", "nan", "n/a", "#n/a", "<na>", "\\n")
 GAPS_UNLESS_TEXT = ("na", "none", "nat", "nil", "n.a.", "-", "--", "\u2013", "\u2014", "?", ".")
@@ -24,6 +27,13 @@ CODE = r"0\d+|\d{19,}"
 # What is meant as a number or a time, whether or not any reading fits it.
 NUMBER_LIKE = r"[-+(\x{2212}]?\p{Sc}?\s?-?\d[\d.,'\s\p{Zs}]*([eE][-+]?\d+)?[\p{Sc}%)-]?"
 TIME_LIKE = r"\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}([ T].*)?"
+
+# What programs write, by SQL type. A column that is all one of these needs no closer look.
+_PLAIN = {
+    "BIGINT": r"^(-?(0|[1-9]\d{0,17})|NA)$",
+    "DOUBLE": r"^(-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d\d?)?|NA)$",
+    "TIMESTAMP": r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?$",
+}
 
 _ISO = r"\d{4}-\d\d?-\d\d?"
 _CLOCK = r"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"
@@ -36,6 +46,23 @@ class Reading:
     kind: Kind
     sql: str  # over a column named `cell`
     setting: str = ""  # what a user writes to choose it over a rival that also fits
+
+
+def plain_types(source: Source, point_is_safe: bool) -> list[str]:
+    allowed = {"BIGINT": True, "DOUBLE": point_is_safe, "TIMESTAMP": not source.date_format}
+    return [sql_type for sql_type in _PLAIN if allowed[sql_type]]
+
+
+def is_plain(cells: pa.Array, sql_type: str) -> bool:
+    for part in (cells[:16], cells):  # most that fail do so at once
+        if not pc.all(pc.match_substring_regex(part, _PLAIN[sql_type]), min_count=0).as_py():
+            return False
+    if sql_type == "TIMESTAMP":
+        try:
+            cells.cast(pa.timestamp("us"))
+        except pa.ArrowInvalid:  # such as the 30th of February
+            return False
+    return True
 
 
 def applied(sql: str, expression: str) -> str:
@@ -63,7 +90,7 @@ def truth_reading() -> Reading:
 def number_readings(source: Source, point_is_safe: bool) -> list[Reading]:
     """`point_is_safe`: whether 1.234 can be trusted not to mean a thousand and more."""
     readings = [Reading("number", _guarded(r"[-+]?\d+", "try_cast(cell AS BIGINT)"))]
-    if source.decimal == "." or (point_is_safe and not source.decimal):
+    if point_is_safe and source.decimal != ",":
         plain = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
         readings.append(Reading("number", _guarded(plain, "try_cast(cell AS DOUBLE)")))
     for mark in source.decimal or ".,":
@@ -92,7 +119,9 @@ def time_readings(source: Source, asked: bool) -> list[Reading]:
         return [*readings, Reading("time", f"make_timestamptz({micros})")] if asked else readings
     if source.date_format:
         clocks = ("",) if any(code in source.date_format for code in ("%H", "%I")) else None
-        return [Reading("time", _parsed([source.date_format], clocks)), *readings]
+        parsed = _parsed([source.date_format], clocks)
+        # %Y would take 24 for the year 24.
+        return [Reading("time", f"if(year({parsed}) >= 1000, {parsed}, NULL)"), *readings]
     year_first = ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日"]
     named = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%d.%m.%Y"]
     readings += [

@@ -27,7 +27,7 @@ def build_bucket(
         if joined.terms:
             log = _Log(engine, joined, plan)
             columns |= log.columns
-            shared += [f"{name} AS ({sql})" for name, sql in log.pairs.items()]
+            shared += [f"{name} AS ({sql})" for name, sql in log.shared.items()]
             joins += log.joins()
         else:
             columns |= {name: f"{joined.relation}.{column}" for name, column in joined.attributes}
@@ -41,7 +41,9 @@ def build_bucket(
     query = f"SELECT {', '.join(selected)} FROM rows {' '.join(joins)} ORDER BY rows.position"
     if shared:
         query = f"WITH {', '.join(shared)} {query}"
-    engine.run(f"COPY ({query}) TO {literal(output)} (FORMAT parquet)")
+    # Trying to fit a large dictionary to columns of totals takes a third of the time to write.
+    options = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 256, WRITE_BLOOM_FILTER false"
+    engine.run(f"COPY ({query}) TO {literal(output)} ({options})")
 
 
 def _attribute_join(joined: Joined) -> str:
@@ -91,7 +93,9 @@ class _Log:
         self.parts: dict[_Part, str] = {}
         self.columns = {term.name: self._column(term) for term in joined.terms}
         self.owner = "position" if plan.shared_cutoff is None else "key"
-        self.pairs = self._pairs(engine, plan)
+        self.pairs, self.heavy_ids = f"{self.name}_pairs", f"{self.name}_heavy_ids"
+        self.cut_events = f"{self.name}_cut_events"
+        self.shared = self._shared(engine, plan)
 
     def _column(self, term: Term) -> str:
         def part(function: str, value: str = term.value) -> str:
@@ -128,14 +132,16 @@ class _Log:
         joins = []
         for family in dict.fromkeys(part.family for part in self.parts):
             parts = [part for part in self.parts if part.family == family]
-            totals = " UNION ALL ".join(self._totals(parts, pairs) for pairs in self.pairs)
+            totals = self._totals(parts, self.pairs, merging=False)
+            if self.cut_events in self.shared:
+                stretches = self._paired(self._stretches(parts), self._heavy("rows"))
+                totals += " UNION ALL " + self._totals(parts, f"({stretches})", merging=True)
             alias = f"{self.name}_{family}"
             joins.append(f"LEFT JOIN ({totals}) {alias} ON rows.{self.owner} = {alias}.owner")
         return joins
 
-    def _totals(self, parts: list[_Part], pairs: str) -> str:
-        span, merging = Window.around(part.window for part in parts), pairs.endswith("stretches")
-        totals = []
+    def _totals(self, parts: list[_Part], pairs: str, merging: bool) -> str:
+        span, totals = Window.around(part.window for part in parts), []
         for part in parts:
             value = self.parts[part] if merging else part.value
             if part.window != span:
@@ -144,9 +150,8 @@ class _Log:
             totals.append(f"{total} AS {self.parts[part]}")
         return f"SELECT owner, {', '.join(totals)} FROM {pairs} WHERE {_inside(span)} GROUP BY 1"
 
-    def _pairs(self, engine: Engine, plan: Plan) -> dict[str, str]:
-        """Events, each with the `owner` that it counts for and its offset from their cut-off."""
-        events, heavy = f"{self.name}_events", f"{self.name}_heavy"
+    def _shared(self, engine: Engine, plan: Plan) -> dict[str, str]:
+        """`pairs`: events, each with the `owner` it counts for and its offset from the cut-off."""
         if plan.shared_cutoff is not None:
             # With one cut-off for all, events need not meet their rows before they are added up.
             (cutoff,) = engine.first(
@@ -154,15 +159,11 @@ class _Log:
             )
             wanted = "SEMI JOIN rows USING (key)" if plan.few_rows else ""
             offset = f"moment - ({cutoff}) AS offset_us"
-            return {events: f"SELECT *, key AS owner, {offset} FROM {self.name} {wanted}"}
-        if not self._list_heavy_ids(engine, heavy):
-            return {events: self._paired(self.name, "rows")}
-        heavy_rows = f"(FROM rows SEMI JOIN {heavy} USING (key))"
-        stretches = self._stretches(f"(FROM {self.name} SEMI JOIN {heavy} USING (key))", heavy_rows)
-        return {
-            events: self._paired(self.name, f"(FROM rows ANTI JOIN {heavy} USING (key))"),
-            f"{self.name}_stretches": self._paired(stretches, heavy_rows),
-        }
+            return {self.pairs: f"SELECT *, key AS owner, {offset} FROM {self.name} {wanted}"}
+        if not self._list_heavy_ids(engine):
+            return {self.pairs: self._paired(self.name, "rows")}
+        light_rows = f"(FROM rows ANTI JOIN {self.heavy_ids} USING (key))"
+        return {self.pairs: self._paired(self.name, light_rows), self.cut_events: self._cut()}
 
     def _paired(self, events: str, rows: str) -> str:
         return (
@@ -170,7 +171,8 @@ class _Log:
             f"FROM {events} events JOIN {rows} USING (key)"
         )
 
-    def _list_heavy_ids(self, engine: Engine, table: str) -> bool:
+    def _list_heavy_ids(self, engine: Engine) -> bool:
+        table = self.heavy_ids
         repeated = "(SELECT key, count(*) AS waves FROM rows GROUP BY key HAVING waves > 3)"
         if not engine.first(f"FROM {repeated}"):
             return False
@@ -180,17 +182,21 @@ class _Log:
         )
         return bool(engine.first(f"FROM {table}"))
 
-    def _stretches(self, events: str, rows: str) -> str:
-        """Cut an id's time at every edge of its rows' windows, and add up each stretch once.
+    def _heavy(self, relation: str) -> str:
+        return f"(FROM {relation} SEMI JOIN {self.heavy_ids} USING (key))"
 
-        A stretch lies wholly inside or outside any window, so it can stand in for its events.
-        """
+    def _cut(self) -> str:
+        """Heavy ids' events, each with the last edge of any of their rows' windows before it."""
         offsets = {edge for part in self.parts for edge in (part.window.start, part.window.end)}
         edge = f"{self.cutoff} + unnest({list(offsets - {None})}::BIGINT[])"
-        partials = ", ".join(f"{part.per_stretch()} AS {name}" for part, name in self.parts.items())
+        edges = f"(SELECT DISTINCT key, {edge} AS edge FROM {self._heavy('rows')})"
         return (
-            "(SELECT * RENAME (earliest AS moment) FROM ("
-            f"SELECT events.key, edge, min(moment) AS earliest, {partials} FROM {events} events "
-            f"ASOF LEFT JOIN (SELECT DISTINCT key, {edge} AS edge FROM {rows}) edges "
-            "ON events.key = edges.key AND moment >= edge GROUP BY ALL))"
+            f"SELECT events.*, edge FROM {self._heavy(self.name)} events "
+            f"ASOF LEFT JOIN {edges} edges ON events.key = edges.key AND moment >= edge"
         )
+
+    def _stretches(self, parts: list[_Part]) -> str:
+        """Time between edges is wholly in or out of any window, so its totals stand in for it."""
+        partials = ", ".join(f"{part.per_stretch()} AS {self.parts[part]}" for part in parts)
+        totals = f"SELECT key, edge, min(moment) AS earliest, {partials} FROM {self.cut_events}"
+        return f"(SELECT * RENAME (earliest AS moment) FROM ({totals} GROUP BY ALL))"

@@ -25,6 +25,8 @@ def fits_integer(table: Table, column: str) -> bool:
 
 def check_join(engine: Engine, name: str, keys: str, min_match: float, rows: Table) -> None:
     """Stop if the relation `keys` and `all_rows` spell ids differently, or share almost none."""
+    if not min_match:
+        return
     if _fault(engine, f"(FROM {keys} LIMIT {_GLANCE_ROWS})", min_match) and (
         fault := _fault(engine, keys, min_match)
     ):
@@ -43,11 +45,14 @@ def _fault(engine: Engine, keys: str, min_match: float) -> str | None:
     if theirs and shared == theirs:
         return None
     unmatched = "(SELECT DISTINCT key FROM all_rows ANTI JOIN their_ids USING (key))"
-    alike, ours, other = engine.first(
-        f"SELECT count(*), min(ours.key), arg_min(theirs.key, ours.key) FROM {unmatched} ours "
-        f"JOIN their_ids theirs ON {_bare('ours.key')} = {_bare('theirs.key')} WHERE unknown"
+    our_key, their_key = _bare("ours.key"), _bare("theirs.key")
+    alike, in_same_case, ours, other = engine.first(
+        f"SELECT count(*), count(*) FILTER ({our_key} = {their_key}), min(ours.key), "
+        f"arg_min(theirs.key, ours.key) FROM {unmatched} ours "
+        f"JOIN their_ids theirs ON lower({our_key}) = lower({their_key}) WHERE unknown"
     )
-    if alike > shared / 100:
+    # Some systems tell ids apart by case alone, so that takes more evidence.
+    if in_same_case > shared / 100 or alike > shared:
         return (
             f"{alike:,} differ only in leading zeros, spaces or letter case, such as {ours!r} and "
             f"{other!r}. Export the ids as text, spelled the same in both tables."
@@ -63,4 +68,4 @@ def _fault(engine: Engine, keys: str, min_match: float) -> str | None:
 
 
 def _bare(key: str) -> str:
-    return rf"ltrim(regexp_replace(lower(trim({key}::VARCHAR)), '\.0+$', ''), '0')"
+    return rf"ltrim(regexp_replace(trim({key}::VARCHAR), '\.0+$', ''), '0')"
