@@ -53,7 +53,7 @@ def campaign_command(commands: Any, name: str, purpose: str, handler: Any) -> Ar
         metavar="CAMPAIGN",
         nargs="?",
         type=Path,
-        help="a campaign file, or a project's folder if it has one campaign; by default this folder",
+        help="a campaign file, or the folder of a project with only one; by default this folder",
     )
     command.set_defaults(handler=handler)
     return command

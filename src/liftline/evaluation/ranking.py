@@ -154,4 +154,4 @@ class Ranking:
     def _comparable(self, among: Any) -> bool:
         arm = self.scores.arm
         counts = (np.count_nonzero(among & (arm == side)) for side in (0, self.offer))
-        return min(counts) >= _MIN_ARM_ROWS
+        return bool(min(counts) >= _MIN_ARM_ROWS)

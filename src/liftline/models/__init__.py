@@ -3,7 +3,8 @@
 from liftline.inference import Boosting
 from liftline.models.auto import AutoUplift
 from liftline.models.base import UpliftModel, fit_together, load
-from liftline.models.forest import CausalForest
+from liftline.models.dml import LinearDML
+from liftline.models.forest import CausalForest, CausalTree
 from liftline.models.outcome_learners import SLearner, TLearner
 from liftline.models.two_stage_learners import DRLearner, RLearner, TransformedOutcome, XLearner
 
@@ -11,6 +12,8 @@ from liftline.models.two_stage_learners import DRLearner, RLearner, TransformedO
 LEARNERS: dict[str, type[UpliftModel]] = {
     "auto": AutoUplift,
     "causal_forest": CausalForest,
+    "causal_tree": CausalTree,
+    "linear_dml": LinearDML,
     "s_learner": SLearner,
     "t_learner": TLearner,
     "x_learner": XLearner,
@@ -24,7 +27,9 @@ __all__ = [
     "AutoUplift",
     "Boosting",
     "CausalForest",
+    "CausalTree",
     "DRLearner",
+    "LinearDML",
     "RLearner",
     "SLearner",
     "TLearner",

@@ -87,7 +87,8 @@ def typed(setting: Any) -> Any:
     from liftline.models import Boosting
 
     match setting:
-        case {"class": str(name), **settings}:
+        case {"class": str(name)}:
+            settings = {key: value for key, value in setting.items() if key != "class"}
             try:
                 return _configured(pkgutil.resolve_name(name), settings)
             except (ImportError, AttributeError) as error:

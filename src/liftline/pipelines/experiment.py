@@ -99,7 +99,9 @@ def _propensity(experiment: Experiment) -> dict[str, float | str]:
 def load_rows(campaign: Campaign, features: FeatureSet | None = None) -> Rows:
     """With another version's `features`, the same rows in the same order as it would see them."""
     experiment, names = campaign.experiment, (features or campaign.features).names
-    parts, notes, fingerprints = [], [], {}
+    parts = []
+    notes: list[str] = []
+    fingerprints: dict[str, str] = {}
     for place, part in enumerate(_parts(campaign)):
         table = experiment_table(campaign, part, features)
         frame = table.read()

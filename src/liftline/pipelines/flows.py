@@ -1,4 +1,4 @@
-"""The jobs as Prefect flows. They take a campaign's path, so that no data passes through Prefect."""
+"""The jobs as Prefect flows. They take a campaign's path, so no data passes through Prefect."""
 
 from collections import Counter
 from collections.abc import Callable

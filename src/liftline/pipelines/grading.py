@@ -1,4 +1,4 @@
-"""What the held-out rows say about a training's models, and about the policy built on the winner."""
+"""What the held-out rows say about a training's models, and the policy built on the winner."""
 
 from __future__ import annotations
 

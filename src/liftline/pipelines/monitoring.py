@@ -71,7 +71,7 @@ def monitor(campaign: Campaign, last: int) -> Monitoring:
         return Monitoring(
             pd.DataFrame(), None, None, pd.DataFrame(), latest.shifts, latest.score_shift
         )
-    parts = [_realised(campaign, run) for run in runs]
+    parts = [_with_outcomes(campaign, run) for run in runs]
     table = pd.DataFrame(
         {
             "as_of": run.as_of.isoformat(),
@@ -89,17 +89,22 @@ def monitor(campaign: Campaign, last: int) -> Monitoring:
     return Monitoring(table, gain, *_calibration(rows, units), latest.shifts, latest.score_shift)
 
 
-def _realised(campaign: Campaign, run: ScoringRun) -> pd.DataFrame:
-    """For each row: what it earned less its score for no offer, and its planned offer's effect."""
-    assert run.pricing is not None
-    policy, offers = run.pricing.policy, run.arms[1:]
-    effects = [f"effect_{offer}" for offer in offers]
+def _with_outcomes(campaign: Campaign, run: ScoringRun) -> pd.DataFrame:
     frame = experiment_table(
         campaign,
         as_experiment(campaign, run),
         FeatureSet(events=campaign.features.events),
-        keep=["planned_offer", "baseline", *effects],
+        keep=["planned_offer", "baseline", *(f"effect_{offer}" for offer in run.arms[1:])],
     ).read()
+    return realised(run, frame).assign(key=customer_keys(frame[campaign.experiment.id]))
+
+
+def realised(run: ScoringRun, frame: pd.DataFrame) -> pd.DataFrame:
+    """For each logged row: what it earned less its score for no offer, and what its planned offer
+    was predicted and measured to do."""
+    assert run.pricing is not None
+    policy, offers = run.pricing.policy, run.arms[1:]
+    effects = [f"effect_{offer}" for offer in offers]
     arm, planned = (
         pd.Index(run.arms).get_indexer(frame[name]) for name in (OFFER, "planned_offer")
     )
@@ -113,7 +118,6 @@ def _realised(campaign: Campaign, run: ScoringRun) -> pd.DataFrame:
     spend: Floats = np.where(arm > 0, costs[own, arm - 1], 0)
     return pd.DataFrame(
         {
-            "key": customer_keys(frame[campaign.experiment.id]),
             "gain": policy.gain(outcome - scores.values[:, 0], spend),
             "spend": spend,
             "planned": planned > 0,
