@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from liftline.errors import LiftlineError
-from liftline.inference import Boosting, CrossFit
+from liftline.inference import CrossFit
 from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
@@ -53,8 +53,8 @@ class CausalForest(IntervalModel):
         """As `UpliftModel.fit`, with a quicker default centring if the propensity is known."""
         sample = self._sample(X, y, treatment, propensity, sample_weight, groups)
         crossfit = self._cross_fit(sample)
-        if sample.propensity is not None and self.outcome_model is None:
-            crossfit = _QuickCentring(sample, folds=self.folds, seed=crossfit.seed)
+        if sample.propensity is not None and self.outcome_model is None and self.folds is None:
+            crossfit = _LeftToTheForest(sample, seed=crossfit.seed)
         return self.fit_shared(crossfit)
 
     def _fit(self, crossfit: CrossFit) -> Predictor:
@@ -68,6 +68,7 @@ class CausalForest(IntervalModel):
             max_features=self.max_features,
             n_jobs=self.n_jobs,
             seed=crossfit.seed,
+            centre=isinstance(crossfit, _LeftToTheForest),
         )
         return forest
 
@@ -111,17 +112,13 @@ class CausalForest(IntervalModel):
         return effects, errors, forest.members - 1
 
 
-class _QuickCentring(CrossFit):
-    """With known propensities, centring the outcome only removes noise and cannot bias the
-    effects. One small model for all arms does that as well as a careful model for each."""
+class _LeftToTheForest(CrossFit):
+    """Known propensities, and an outcome that has lost only its mean."""
 
     @cached_property
     def residuals(self) -> Residuals:
-        sample, folds = self.sample, self.folds
-        if folds is None:
-            folds = 3 if len(sample) < 20_000 else 2
-        model = Boosting(learning_rate=0.25, leaves=8, patience=4)
-        outcome = sample.outcome - replace(self, folds=folds).out_of_fold(model, sample.outcome)
+        sample = self.sample
+        outcome = sample.outcome - sample.units.shares @ sample.outcome
         if sample.dose is not None:
             return Residuals(outcome, self.unexplained(sample.dose)[:, np.newaxis])
         return Residuals(outcome, (sample.indicators - self.overlap.propensity)[:, 1:])

@@ -36,7 +36,7 @@ class HonestTree:
     shares: Floats
 
     def leaf(self, features: Features) -> Ints:
-        return _leaves(self.structure, self.structure.binner.transform(features.matrix))
+        return self.structure.only_leaves(self.structure.binner.transform(features.matrix))
 
     def predict(self, features: Features) -> Floats:
         return self.estimates[0, self.leaf(features)]
@@ -82,7 +82,7 @@ class CausalTree(IntervalModel):
         choosing, filling = grower.halves(grower.members, rng)
         limits = grower.limits(size, columns, self.max_depth, gain)
         structure = grower.assemble([grower.tree(choosing, filling, limits, rng)], limits, 1.0)
-        leaf = _leaves(structure, grower.table.bins)
+        leaf = structure.only_leaves(grower.table.bins)
         # A tree that made no split chose nothing, so it may measure on every row.
         measuring = filling if len(structure.nodes) else np.concatenate([choosing, filling])
         measuring = measuring[np.argsort(leaf[measuring], kind="stable")]
@@ -133,10 +133,6 @@ class CausalTree(IntervalModel):
     def _effects_errors_and_freedom(self, features: Features) -> tuple[Floats, Floats, Any]:
         values, errors, freedom = self._tree.estimates[:, self._tree.leaf(features)]
         return values, errors, freedom
-
-
-def _leaves(structure: Forest, bins: Any) -> Ints:
-    return next(structure.leaves(bins))[0].astype(np.intp) - 1
 
 
 def _measure(crossfit: CrossFit, grower: Grower, rows: Any) -> Floats:

@@ -11,6 +11,7 @@ from liftline.inference import Units
 from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
+from liftline.models.forest.centring import expected_outcome
 from liftline.models.forest.grower import Grower
 from liftline.models.forest.predictor import Forest
 
@@ -30,11 +31,13 @@ def grow_forest(
     max_features: Any = "auto",
     n_jobs: int | None = None,
     seed: int = 0,
+    centre: bool = False,
 ) -> tuple[Forest, Floats]:
     """The forest, which is a `Predictor`, and its out-of-bag effects, (rows, offers).
 
     A row that every tree drew has NaN there, which takes a `max_samples` above a half, or fewer
-    than three trees. The settings are those of `CausalForest`.
+    than three trees. The settings are those of `CausalForest`. With `centre`, the forest first
+    takes out of the outcome's residual what the features still predict of it.
     """
     require_count(n_estimators=n_estimators, min_samples_leaf=min_samples_leaf)
     if isinstance(max_samples, Integral) and max_samples > 1:
@@ -42,6 +45,10 @@ def grow_forest(
     require_share(max_samples=max_samples)
     columns = _columns_tried(max_features, features.matrix.shape[1])
     grower = Grower.of(features, residuals, units, n_jobs)
+    if centre:
+        outcome = residuals.outcome - expected_outcome(grower, residuals.outcome, seed)
+        residuals = Residuals(outcome, residuals.treatment)
+        grower = grower.on(residuals)
     leaf = min_samples_leaf or _leaf_size(grower, residuals, columns, seed)
     forest, unused = grower.forest(n_estimators, grower.limits(leaf, columns), max_samples, seed)
     return forest, forest.predict_out_of_bag(grower.table.bins, unused, n_jobs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -105,6 +105,11 @@ class Grower:
         gaps = not bins.min(axis=1)[levels == 0].all()
         table = Table(bins, np.vstack(coarse), binner.widths, levels, gaps, values)
         return cls(binner, table, units, members.astype(np.uint32), scale, n_jobs)
+
+    def on(self, residuals: Residuals) -> Grower:
+        """The same bins with other residuals."""
+        values, scale = _standardised(residuals, self.units)
+        return replace(self, table=self.table._replace(values=values), scale=scale)
 
     @cached_property
     def arm_shares(self) -> Floats:

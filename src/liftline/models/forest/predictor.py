@@ -100,6 +100,10 @@ class Forest:
             find_leaves(bins, self.nodes, self.level_sets, roots, marked, work, stack, leaves)
             yield leaves
 
+    def only_leaves(self, bins: Bytes) -> Ints:
+        """In a forest of one tree, each row's leaf, from 0."""
+        return next(self.leaves(bins))[0].astype(np.intp) - 1
+
     def _by_block(self, work: Callable[[slice], Floats], rows: int, n_jobs: int | None) -> Floats:
         size = min(max(rows // thread_count(n_jobs) // 8 * 8 + 8, _MIN_BLOCK_ROWS), _BLOCK_ROWS)
         blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
@@ -141,7 +145,8 @@ class Forest:
         for leaves in self.leaves(bins):
             for sums in zip(slopes, between, within, strict=True):
                 add_pair_spreads(leaves, self.moments, *sums)
-        errors = np.sqrt(sampling_variance(between / pairs, within / pairs, pairs))
+        variance = sampling_variance(between / pairs, within / pairs, pairs)
+        errors = np.sqrt(variance + within / pairs**2)  # the trees' noise that averaging leaves
         return np.stack([solved[1:, 0].T, errors.T], axis=1) * self.scale
 
 
