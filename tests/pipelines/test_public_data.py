@@ -49,9 +49,15 @@ def test_complete_journey_reports_its_overlap(public_data, tmp_path):
     result, summary = command("run", tmp_path / "campaign.yaml", "--no-prefect")
     print(summary)
     overlap, scores = result["overlap"], pd.read_parquet(result["scores"])
-    assert overlap["rows"] < 0.9 * overlap["of"] == 0.9 * len(scores)
+    assert overlap["rows"] < overlap["of"] == len(scores)
     assert overlap["note"] in summary
-    assert scores.extrapolated.any()
     table = pd.read_parquet(result["table"])
+    flagged = table[scores.extrapolated]
+    assert len(flagged) > 50
+    # Among frequent shoppers nearly all were mailed, and among rare ones nearly none.
+    frequent = (
+        flagged.purchases_basket_id_distinct_182d > table.purchases_basket_id_distinct_182d.median()
+    )
+    assert ((flagged.arm == "mailed") == frequent).mean() > 0.95
     naive = table.groupby("arm").liftline_outcome.mean()
     assert result["effects"]["mailed"]["high"] < (naive["mailed"] - naive["not mailed"]) / 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from liftline.inference.arrays import Floats, Mask
 from liftline.mlflow_config.deployment import Deployment
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.ledger import Ledger, customer_keys
+from liftline.pipelines.promotion import features_of
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,18 @@ class AsOf:
 
 
 def audience_table(
-    campaign: Campaign, features: FeatureSet, as_of: AsOf, folder: Path
+    campaign: Campaign, deployment: Deployment, as_of: AsOf, folder: Path
 ) -> FeatureTable:
     """Without an audience, the experiment's own rows are scored, each as of its own time."""
     experiment, targeting = campaign.experiment, campaign.targeting
+    features = features_of(deployment, campaign)
+    # Left to be inferred, a category that today holds only 01 and 02 would become a number.
+    categories = {column.name for column in deployment.model.encoder_.columns if column.codes}
+    text = [name for name in features.columns if name in categories]
+    build = partial(build_table, features=features, folder=folder, id=experiment.id, text=text)
     if targeting.audience is None:
-        return build_table(
-            experiment.table, features, folder, id=experiment.id, time=experiment.time
-        )
-    table = build_table(targeting.audience, features, folder, id=experiment.id, as_of=as_of.cutoff)
+        return build(experiment.table, time=experiment.time)
+    table = build(targeting.audience, as_of=as_of.cutoff)
     for name in sorted({measure.events for measure in features.measures}):
         latest = table.latest_event.get(name)
         if latest is None or as_of.cutoff - latest > targeting.max_age:

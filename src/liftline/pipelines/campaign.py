@@ -8,11 +8,18 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from liftline.data import Duration, LocalPath, Source, Spec
 from liftline.data.source import folded
-from liftline.data.spec import OneOrMany
+from liftline.data.spec import OneOrMany, format_duration
 from liftline.errors import LiftlineError
 from liftline.features import EventOutcome, FeatureSet
 from liftline.mlflow_config.profile import STATE_FOLDER, Tracking
@@ -61,6 +68,13 @@ class Experiment(Spec):
                 "outcome that comes from events."
             )
         return self
+
+    @property
+    def outcome_name(self) -> str:
+        if isinstance(outcome := self.outcome, str):
+            return outcome
+        what = outcome.sum or ("count" if outcome.count else "any")
+        return f"{outcome.events}_{what}_within_{format_duration(outcome.within)}"
 
     @property
     def question(self) -> dict[str, Any]:
@@ -139,12 +153,22 @@ class Campaign(Spec):
     )
     experiment: Experiment
     features: FeatureSet
+    graph: str | None = Field(
+        None, description="A causal graph, or its file, that the features are checked against."
+    )
     models: Models = Field(default_factory=Models)
     tracking: Tracking = Field(default_factory=Tracking)
     targeting: Targeting = Field(default_factory=Targeting)
     promotion: Promotion = Field(default_factory=Promotion)
     schedule: Schedule = Field(default_factory=Schedule)
     _file: Path = PrivateAttr()
+
+    @field_validator("graph")
+    @classmethod
+    def _drawn_or_named(cls, graph: str | None, info: ValidationInfo) -> str | None:
+        if graph is None or "->" in graph or "<-" in graph:
+            return graph
+        return str((Path((info.context or {}).get("base", "")) / graph).resolve())
 
     @model_validator(mode="after")
     def _hangs_together(self) -> Self:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,10 @@ from liftline.inference.balance import refuse_predictable_arms
 from liftline.inference.labels import as_column, as_numbers, encode_outcome, spelling
 from liftline.pipelines.campaign import Campaign, Experiment
 from liftline.pipelines.ledger import OFFER, PROBABILITY, TIME, Ledger, ScoringRun, customer_keys
+from liftline.pipelines.loading import load_campaign
+
+if TYPE_CHECKING:
+    from liftline.analysis import Analysis
 
 OUTCOME = "liftline_outcome"
 _PERIODS = 20
@@ -132,6 +138,27 @@ def load_rows(campaign: Campaign, features: FeatureSet | None = None) -> Rows:
     return Rows(sample, whole["x"], roles["key"], fingerprints, list(dict.fromkeys(notes)))
 
 
+def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
+    """The deep-dive of a campaign's experiment. `options` add to, or overrule, what it says."""
+    from liftline.analysis import analyze
+
+    campaign = load_campaign(path)
+    experiment = campaign.experiment
+    # Further outcomes and segments may name any column of the table.
+    asked = folded(" ".join(map(str, options.values())))
+    taken = {folded(name) for name in campaign.features.names}
+    keep = [c for c in experiment.table.columns() if folded(c) in asked and folded(c) not in taken]
+    frame = experiment_table(campaign, experiment, None, keep).read()
+    roles = {"treatment", "control", "assignment", "cluster", "id", "weight", "time", "positive"}
+    stated = experiment.model_dump(include=roles) | {
+        "outcome": experiment.outcome_name,
+        "features": campaign.features.names,
+        "propensity": _chances(experiment, frame, []) if _propensity(experiment) else None,
+        "title": campaign.name,
+    }
+    return analyze(frame.rename(columns={OUTCOME: experiment.outcome_name}), **stated | options)
+
+
 def _roles(experiment: Experiment, frame: pd.DataFrame) -> pd.DataFrame:
     keys = customer_keys(frame[experiment.id]) if experiment.id else frame.index.astype(str)
     if experiment.cluster:
@@ -144,7 +171,9 @@ def _roles(experiment: Experiment, frame: pd.DataFrame) -> pd.DataFrame:
         keys = clusters
     outcome = experiment.outcome if isinstance(experiment.outcome, str) else OUTCOME
     weight = as_numbers(frame[experiment.weight], "weight") if experiment.weight else 1.0
-    arm = as_column(frame[experiment.treatment], "treatment")
+    # Labels are text everywhere in a campaign, however the table stores them.
+    arm = as_column(frame[experiment.treatment], "treatment").astype("category")
+    arm = arm.map(lambda label: label if isinstance(label, str) else spelling(label))
     return pd.DataFrame({"arm": arm, "outcome": frame[outcome], "weight": weight, "key": keys})
 
 

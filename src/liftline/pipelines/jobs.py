@@ -19,6 +19,7 @@ from filelock import FileLock
 from liftline.errors import LiftlineError, LiftlineWarning
 from liftline.mlflow_config.profile import without_passwords
 from liftline.pipelines import grading, monitoring, promotion, records, scoring, training
+from liftline.pipelines.assumptions import average_effect, needs_another_estimator, with_graph
 from liftline.pipelines.audience import AsOf, audience_table
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.experiment import experiment_tables
@@ -53,7 +54,7 @@ def call(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def features(campaign: Campaign, *, step: Step = call) -> Result:
-    table = step("Building features", experiment_tables, campaign)[0]
+    table = step("Building features", experiment_tables, with_graph(campaign))[0]
     made = "Reused" if table.reused else "Built"
     count = len(campaign.features.names)
     line = f"{made} {count} features for {table.rows:,} rows: {table.path}"
@@ -61,7 +62,9 @@ def features(campaign: Campaign, *, step: Step = call) -> Result:
 
 
 def train(campaign: Campaign, *, step: Step = call) -> Result:
-    result, version, verdict = _train(campaign, step)
+    if needs_another_estimator(campaign):
+        return _average_effect(campaign, step)
+    result, version, verdict = _train(with_graph(campaign), step)
     return result + _settle(campaign, version, verdict, step)
 
 
@@ -70,7 +73,9 @@ def run(
 ) -> Result:
     """Train, then score with whichever version deserves to be champion. The alias moves last, so
     a run that fails or is killed leaves it where it was."""
-    result, version, verdict = _train(campaign, step)
+    if needs_another_estimator(campaign):
+        return _average_effect(campaign, step)
+    result, version, verdict = _train(with_graph(campaign), step)
     best = version if verdict.promote else verdict.rival
     scored = score(campaign, as_of, replace=replace, version=best, step=step)
     return result + scored + _settle(campaign, version, verdict, step)
@@ -97,6 +102,10 @@ def _train(campaign: Campaign, step: Step) -> tuple[Result, int, promotion.Verdi
         version,
         verdict,
     )
+
+
+def _average_effect(campaign: Campaign, step: Step) -> Result:
+    return Result(*step("Estimating the average effect", average_effect, campaign))
 
 
 def _settle(campaign: Campaign, version: int, verdict: promotion.Verdict, step: Step) -> Result:
@@ -127,8 +136,7 @@ def score(
             f"Version {version} predicts another outcome than the campaign now names. Run "
             "`liftline train`."
         )
-    definitions = promotion.features_of(deployment, campaign)
-    moment = AsOf.of(campaign, definitions, as_of)
+    moment = AsOf.of(campaign, promotion.features_of(deployment, campaign), as_of)
     with FileLock(campaign.state / f"{campaign.name}.lock"):
         repeated = (
             bool(campaign.targeting.costs) and moment.moment in ledger.times() and not replace
@@ -141,7 +149,7 @@ def score(
                     "Building the audience's features",
                     audience_table,
                     campaign,
-                    definitions,
+                    deployment,
                     moment,
                     Path(scratch),
                 )

@@ -26,9 +26,8 @@ _BALANCE_ROWS = 200_000
 
 def findings(campaign: Campaign, training: Training, evidence: Evidence) -> list[str]:
     sample, overlap = training.rows.sample, training.everyone.overlap
-    outcome = campaign.experiment.outcome
     lines = [
-        f"{offer} changed {outcome if isinstance(outcome, str) else 'the outcome'} by "
+        f"{offer} changed {campaign.experiment.outcome_name} by "
         f"{with_interval(effect)} a customer, against {sample.arms[0]}."
         for offer, effect in evidence.effects.items()
     ]
@@ -43,7 +42,7 @@ def findings(campaign: Campaign, training: Training, evidence: Evidence) -> list
     if "uplift_at_30" in estimates:
         top, ranking = estimates["uplift_at_30"], evidence.grades[training.winner].ranking
         lines.append(
-            f"On {len(training.grading):,} held-out rows, its top 30% gain {number(top.value)} "
+            f"On {len(training.grading):,} held-out rows, its top 30% gain {with_interval(top)} "
             f"each, against {number(ranking.average.value)} for a random 30%."
         )
     if evidence.earnings:
