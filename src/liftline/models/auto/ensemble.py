@@ -2,37 +2,73 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
+from liftline.models.auto.candidate import Candidate
+from liftline.models.auto.contest import Contest
+
+_BLOCK_ROWS = 32_768
 
 
 @stored("auto_ensemble")
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """`effect` gives (rows, offers), and `baseline` the outcome over arms mixed by `shares`.
+    """Effects are `level` plus the weighted `members`, each (informed, predictor, weight).
 
-    Effects never fall along the offers at the positions `ladder`.
+    The baseline is `surface`'s outcomes mixed by the arms' `shares`; informed members take it as
+    a last feature. Effects never fall along the offers at the positions `ladder`.
     """
 
-    effect: Predictor
-    baseline: Predictor
+    surface: Predictor
     shares: Floats
+    members: tuple[tuple[bool, Predictor, float], ...]
+    level: Floats
     ladder: tuple[int, ...]
-    binary: bool
+    bounds: Floats
+
+    @classmethod
+    def of(
+        cls, contest: Contest, chosen: list[tuple[bool, Candidate, float]], ladder: tuple[int, ...]
+    ) -> Ensemble:
+        sample, judge = contest.crossfit.sample, contest.judge
+        members = tuple((informed, one.predictor, weight) for informed, one, weight in chosen)
+        bounds = [0 if sample.outcome.min() >= 0 else -np.inf, 1 if sample.binary else np.inf]
+        level = np.zeros(len(sample.offers))
+        surface = contest.outcomes.predictor
+        raw = cls(surface, sample.arm_shares, members, level, ladder, np.array(bounds, float))
+        # The average is doubly robust, whatever the members made of it.
+        held_out = np.sum([weight * one.held_out for _, one, weight in chosen], axis=0)
+        average = raw._blend(sample.features)[1].mean(axis=0)
+        return replace(raw, level=judge.level(judge.centred(held_out) + average))
 
     def outcomes(self, features: Features) -> Floats:
-        effects = self.effect.predict(features)
+        if len(features) <= _BLOCK_ROWS:
+            return self._outcomes(features)
+        starts = range(0, len(features), _BLOCK_ROWS)
+        blocks = (features.take(slice(start, start + _BLOCK_ROWS)) for start in starts)
+        return np.vstack(Parallel(-1, backend="threading")(map(delayed(self._outcomes), blocks)))
+
+    def _blend(self, features: Features) -> tuple[Floats, Floats]:
+        baseline = (self.surface.predict(features) * self.shares).sum(axis=1)
+        extended = features.with_columns(baseline[:, None], "baseline")
+        effects = np.tile(self.level, (len(features), 1))
+        for informed, predictor, weight in self.members:
+            effects += weight * predictor.predict(extended if informed else features)
+        return baseline, effects
+
+    def _outcomes(self, features: Features) -> Floats:
+        baseline, effects = self._blend(features)
         if self.ladder:
             effects[:, self.ladder] = rising(effects[:, self.ladder])
-        control = self.baseline.predict(features) - effects @ self.shares[1:]
-        outcomes = np.column_stack([control, control[:, None] + effects])
-        return outcomes.clip(0, 1) if self.binary else outcomes
+        control = baseline - (effects * self.shares[1:]).sum(axis=1)
+        return np.column_stack([control, control[:, None] + effects]).clip(*self.bounds)
 
     def predict(self, features: Features) -> Floats:
         outcomes = self.outcomes(features)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Container
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,13 @@ from sklearn.base import clone
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
-from liftline.inference.arrays import Floats
 from liftline.inference.predictors import Columns, Predictor
 from liftline.inference.regression import FittedEstimator
+from liftline.models.auto.candidate import Candidate
 from liftline.models.base import UpliftModel
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """`held_out` is (n, offers), each row's from a fit that left out its fold."""
-
-    held_out: Floats
-    predictor: Predictor
-
-
-def named_guests(given: Any) -> dict[str, Any]:
+def named_guests(given: Any, taken: Container[str]) -> dict[str, Any]:
     """A user's candidates by name. Those in a list are named by their class and position."""
     if given is None:
         return {}
@@ -33,6 +26,8 @@ def named_guests(given: Any) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise LiftlineError("`candidates` is a list of learners, or a dict of them by name.")
     for name, guest in given.items():
+        if name in taken:
+            raise LiftlineError(f"A built-in candidate is named {name!r}. Choose another name.")
         if isinstance(guest, type) or not (hasattr(guest, "fit") and hasattr(guest, "predict")):
             raise LiftlineError(
                 f"The candidate {name!r} is not a learner. Give an instance with "
@@ -49,7 +44,7 @@ def try_guest(guest: Any, crossfit: CrossFit) -> Candidate:
         rest = replace(sample, propensity=crossfit.overlap.propensity).take(~held)
         fitted = _fit(guest, replace(crossfit, sample=rest, folds=None))
         held_out[held] = fitted.predict(sample.features.take(held))
-    return Candidate(held_out, _fit(guest, crossfit))
+    return Candidate(held_out, lambda: _fit(guest, crossfit))
 
 
 def _fit(guest: Any, crossfit: CrossFit) -> Predictor:

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
 from liftline.inference.labels import spelling
-from liftline.inference.predictors import Constant, Sum
-from liftline.inference.regression import regress
 from liftline.inference.stored import stored
+from liftline.models.auto.candidate import Candidate
+from liftline.models.auto.contest import Contest, Entry
 from liftline.models.auto.ensemble import Ensemble
-from liftline.models.auto.guests import Candidate, named_guests, try_guest
+from liftline.models.auto.guests import named_guests, try_guest
 from liftline.models.auto.stacking import Judge
 from liftline.models.base import UpliftModel
-from liftline.models.outcome_learners import SLearner
-from liftline.models.two_stage_learners import XLearner
+
+_GUEST_PRIOR = 0.3
 
 
 @stored("auto_uplift")
@@ -55,32 +58,42 @@ class AutoUplift(UpliftModel):
 
     def _fit(self, crossfit: CrossFit) -> Ensemble:
         sample, started = crossfit.sample, time.monotonic()
-        ladder = self._ladder(sample.offers)
-        guests = {"x": XLearner(), "s": SLearner(), **named_guests(self.candidates)}
-        judge = Judge(crossfit.residuals, sample.units, crossfit.fold)
-        nothing = Constant(np.zeros(len(sample.offers)))
-        tried = {"constant": Candidate(nothing.predict(sample.features), nothing)}
-        for name, guest in guests.items():
-            if self.time_budget is None or time.monotonic() - started < self.time_budget:
-                tried[name] = try_guest(guest, crossfit)
-        weights = judge.weights([one.held_out for one in tried.values()], np.ones(len(tried)))
-        gains = [judge.gain(one.held_out) for one in tried.values()]
+        ladder, budget = self._ladder(sample.offers), self._budget()
+        contest = Contest(crossfit, budget / 5)
+        entries = contest.entries()
+        for name, guest in named_guests(self.candidates, entries).items():
+            entries[name] = Entry(partial(try_guest, guest, crossfit), _GUEST_PRIOR)
+        # The matrices here are narrow, so BLAS's threads would only get in the chains' way.
+        with threadpool_limits(1, "blas"):
+            tried: dict[str, Candidate] = {}
+            for name, entry in entries.items():
+                # The rest of the time is for fitting the chosen ones on every row.
+                if len(tried) < 2 or time.monotonic() - started < 0.6 * budget:
+                    tried[name] = entry.fit()
+            weights = self._rank(contest.judge, tried, entries)
+            chosen = [(entries[name].informed, tried[name], weights[name]) for name in weights]
+            return Ensemble.of(contest, chosen, ladder)
+
+    def _rank(
+        self, judge: Judge, tried: dict[str, Candidate], entries: dict[str, Entry]
+    ) -> dict[str, float]:
+        """Record the standings, and return the weights that are above zero."""
+        held_out = [candidate.held_out for candidate in tried.values()]
+        weights = judge.weights(held_out, np.array([entries[name].prior for name in tried]))
         self.standings_ = [
             {"candidate": name, "weight": weight, "gain": gain.value, "std_error": gain.std_error}
-            for name, weight, gain in zip(tried, weights, gains, strict=True)
+            for name, weight, gain in zip(tried, weights, map(judge.gain, held_out), strict=True)
         ]
-        blend = Sum(tuple(one.predictor for one in tried.values()), tuple(weights))
-        level = Constant(judge.level(blend.predict(sample.features)))
-        baseline = regress(
-            self.outcome_model,
-            sample.features,
-            sample.outcome,
-            sample.units,
-            probability=sample.binary,
-            seed=crossfit.seed,
-        )
-        effect = Sum((blend, level), (1.0, 1.0))
-        return Ensemble(effect, baseline, sample.arm_shares, ladder, sample.binary)
+        return {name: float(weight) for name, weight in zip(tried, weights, strict=True) if weight}
+
+    def _budget(self) -> float:
+        if self.time_budget is None:
+            return np.inf
+        if not (isinstance(self.time_budget, Real) and float(self.time_budget) > 0):
+            raise LiftlineError(
+                f"`time_budget` is a number of seconds above zero; got {self.time_budget!r}."
+            )
+        return float(self.time_budget)
 
     def _ladder(self, offers: tuple[Any, ...]) -> tuple[int, ...]:
         if self.monotone is None or isinstance(self.monotone, bool):
