@@ -58,13 +58,13 @@ def sample_ratio(experiment: Experiment, split: Mapping[Any, float] | None, stat
     if split is None and not stated:
         plan = "an even split"
         if p_value < _DOUBTFUL and np.abs(counts / expected - 1).max() > _NEARLY_EVEN:
-            finding = f"{sizes}. Give the planned `split` to have it checked."
+            finding = f"{sizes}. Give the planned split to have it checked."
             return Check("sample ratio", "note", finding, details | {"p_value": None})
     status = _status(p_value)
     finding = f"{sizes}, which {'fits' if status == 'passed' else 'is unlikely under'} {plan}"
     finding += f" ({probability(p_value)})."
     if status != "passed":
-        finding += " Look for rows lost from one arm, or give the `split` that was planned."
+        finding += " Look for rows lost from one arm, or give the split that was planned."
     return Check("sample ratio", status, finding, details | {"p_value": p_value})
 
 
@@ -125,7 +125,7 @@ def _same_split(level: Ints, arm: Ints, chances: Floats) -> float:
 def two_arms(experiment: Experiment) -> Check:
     name, roles = "customers in two arms", experiment.roles
     if not roles.id:
-        return Check(name, "note", "Name the `id` column to have this checked.")
+        return Check(name, "note", "No id column was named, so this was not checked.")
     frame, arm = experiment.frame, pd.Series(experiment.design.arm)
     if frame[roles.id].is_unique:
         return Check(name, "passed", "Every customer has one row.", {"customers": 0})

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from liftline.analysis.contrast import Contrast
 from liftline.analysis.drivers import Drivers, linear_projection
 from liftline.analysis.effects import OutcomeFit, summary
 from liftline.analysis.levels import Levels
 from liftline.analysis.multiplicity import p_above_zero
-from liftline.analysis.segments import Contrast
 from liftline.evaluation import Ranking, calibration_slope
 from liftline.inference import Estimate
 from liftline.inference.arrays import Floats, Ints
@@ -75,10 +75,14 @@ def heterogeneity(
     ranking = Ranking(scores, predicted, code)
     this_offer = np.arange(1, len(scores.arms)) == code
     slope = calibration_slope(scores, np.outer(predicted, this_offer))
+    if slope:
+        centred = predicted - scores.units.shares @ predicted
+        loadings = scores.units.shares * centred / (scores.units.shares @ centred**2)
+        slope = Contrast(fit, code, part > 0).steadied(slope, loadings)
     return Heterogeneity(
         fit.sample.arms[code],
         len(scores),
-        slope and summary(slope),
+        slope,
         summary(ranking.area),
         summary(ranking.autoc),
         ranking.groups(10 if room > _DECILE_ROOM else int(min(5, room // 2))),

@@ -26,6 +26,8 @@ from liftline.analysis.result import Analysis
 from liftline.analysis.segments import discovered_segments, named_segments
 from liftline.data import Source
 from liftline.errors import LiftlineError
+from liftline.inference import Sample
+from liftline.inference.arrays import Mask
 from liftline.inference.balance import balance
 from liftline.inference.labels import spelling
 
@@ -61,6 +63,8 @@ def analyze(
     """
     if spelling(assignment) not in (*_RANDOMIZED, "observational"):
         raise LiftlineError(f"`assignment` is randomized or observational; got {assignment!r}.")
+    if random_state < 0:
+        raise LiftlineError(f"The seed is a whole number of at least 0; got {random_state}.")
     if hasattr(table, "to_pandas"):  # pyarrow and Polars
         table = table.to_pandas()
     table = table if isinstance(table, pd.DataFrame) else Source.of(table)
@@ -159,8 +163,7 @@ def _design_checks(
 def _fitted(
     experiment: Experiment, uneven: bool, seed: int
 ) -> tuple[dict[str, OutcomeFit], list[Effect]]:
-    """Each outcome column's fit, and the average effects. `uneven` arms need their chances
-    estimated, since the planned ones did not hold."""
+    """Each outcome column's fit, and the average effects."""
     fits: dict[tuple[str, bytes], OutcomeFit] = {}
     by_column, effects = {}, []
     for name, columns in experiment.roles.metrics.items():
@@ -169,11 +172,21 @@ def _fitted(
         for column, key in zip(columns, keys, strict=True):
             if key not in fits:
                 sample = experiment.sample(column, present)
-                sample = replace(sample, propensity=None) if uneven else sample
-                fits[key] = OutcomeFit.of(sample, present, seed)
+                fits[key] = (_fit_uneven if uneven else OutcomeFit.of)(sample, present, seed)
             if column == name or column not in by_column:
                 by_column[column] = fits[key]
         effects += average_effects(name, [fits[key] for key in keys])
     adjusted = holm([effect.estimate.p_value for effect in effects])
     paired = zip(effects, adjusted, strict=True)
     return by_column, [replace(effect, adjusted_p_value=p_value) for effect, p_value in paired]
+
+
+def _fit_uneven(sample: Sample, present: Mask, seed: int) -> OutcomeFit:
+    """The planned chances did not hold, so they are estimated."""
+    try:
+        return OutcomeFit.of(replace(sample, propensity=None), present, seed)
+    except LiftlineError as error:
+        raise LiftlineError(
+            f"{error} If groups such as stores were assigned whole, name their column as the "
+            "`cluster`. If that feature was measured after the treatment, remove it."
+        ) from error

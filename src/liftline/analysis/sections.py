@@ -102,24 +102,24 @@ def _segments(analysis: Analysis) -> Iterator[Block]:
     )
     for offer in analysis.offers:
         tested = [each for each in analysis.tested_segments if each.offer == offer]
+        tested.sort(key=lambda each: not each.differs)
         shown = {"Everyone": _studied(analysis, offer).estimate}
-        clearest = sorted(tested, key=lambda each: not each.differs)[:_PLOTTED_SEGMENTS]
-        for each in (each for each in tested if each in clearest):
+        for each in tested[:_PLOTTED_SEGMENTS]:
             if each.effect and each.rest:
-                note = " (differs)" if each.differs else " (not shown to differ)"
-                shown[each.rule + note] = each.effect
+                shown[each.rule + " (differs)" * each.differs] = each.effect
                 shown |= {each.rest_rule: each.rest} if each.rest_rule else {}
-        yield figures.forest_figure(
-            shown, f"Effect of {analysis.arms[offer]} on {analysis.studied}"
-        )
-    yield pd.DataFrame(_segment_row(analysis, each) for each in analysis.tested_segments)
+        if tested:
+            label = f"Effect of {analysis.arms[offer]} on {analysis.studied}"
+            yield f"{label}: {sum(each.differs for each in tested)} of {len(tested)} segments shown to differ."
+            yield figures.forest_figure(shown, label)
+            yield pd.DataFrame(map(_segment_row, tested))
 
 
 def _studied(analysis: Analysis, offer: Any) -> Effect:
     return next(e for e in analysis.averages if (e.outcome, e.offer) == (analysis.studied, offer))
 
 
-def _segment_row(analysis: Analysis, segment: Segment) -> dict[str, Any]:
+def _segment_row(segment: Segment) -> dict[str, Any]:
     flags = {
         "too small to test": not segment.difference,
         "differs": segment.differs,
@@ -128,8 +128,7 @@ def _segment_row(analysis: Analysis, segment: Segment) -> dict[str, Any]:
         "the rest are harmed": segment.rest_harmed,
         "contradicts the total": segment.contradicts_total,
     }
-    row: dict[str, Any] = {"Offer": analysis.arms[segment.offer]} if analysis.offers[1:] else {}
-    row |= {
+    row: dict[str, Any] = {
         "Segment": segment.rule,
         "Finding": ", ".join(flag for flag, raised in flags.items() if raised),
         "Source": segment.source,
@@ -153,9 +152,9 @@ def _heterogeneity(analysis: Analysis) -> Iterator[Block]:
         )
     for offer, found in analysis.heterogeneity.items():
         name = analysis.arms[offer]
-        finding = "predictions tell" if found.differs else "predictions are not shown to tell"
+        finding = "can" if found.differs else "is not shown to"
         yield (
-            f"{name}: the {finding} larger effects on {analysis.studied} from smaller ones "
+            f"{name}: the model {finding} tell larger effects on {analysis.studied} from smaller ones "
             f"(adjusted {probability(found.adjusted_p_value)}). The Qini area is "
             f"{with_interval(found.qini)} and the area under the TOC curve is "
             f"{with_interval(found.autoc)}."
@@ -196,9 +195,9 @@ def _bounds(analysis: Analysis) -> Iterator[Block]:
     if not analysis.bounds:
         return
     yield (
-        f"Nobody is seen both with and without an offer, so these shares can only be bounded. "
-        f"The persuadable have {'no ' * analysis.lower_is_better}{analysis.studied} only if they "
-        "get the offer; those put off, only if they do not. The bounds include sampling error."
+        f"The persuadable have {analysis.studied} = {int(not analysis.lower_is_better)} only if "
+        "they get the offer; those put off, only if they do not. Nobody is seen both ways, so "
+        "their shares can only be bounded. The bounds include sampling error."
     )
     kinds = ("lost", "gained") if analysis.lower_is_better else ("gained", "lost")
     yield pd.DataFrame(

@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from liftline.analysis.effects import OutcomeFit, summary
+from liftline.analysis.contrast import Contrast
+from liftline.analysis.effects import OutcomeFit
 from liftline.analysis.experiment import Experiment
 from liftline.analysis.rules import find_rules, rule_rows, rule_wording
 from liftline.inference import Estimate
-from liftline.inference.arrays import Ints, Mask
+from liftline.inference.arrays import Mask
 
-# With fewer than this in an arm, on either side, a difference is too far from normal to test.
-MIN_UNITS = 20
-MIN_EVENTS = 10
 _NAMED_RANGES = 4
 
 
@@ -49,49 +47,6 @@ class Segment:
             for name, value in vars(self).items()
         }
         return shown | {"offer": str(self.offer)}
-
-
-class Contrast:
-    """One offer against control, on some of a fit's rows."""
-
-    def __init__(self, fit: OutcomeFit, code: int, rows: Ints | slice = slice(None)) -> None:
-        sample = fit.sample
-        self.rows, self.units = rows, sample.units.take(rows)
-        self.gains = fit.scores.values[rows, code] - fit.scores.values[rows, 0]
-        self._arms = [(sample.arm[rows] == arm) & (self.units.weights > 0) for arm in (0, code)]
-        # An event is any outcome but the usual one: a sale, where most rows have none.
-        self._events = sample.outcome[rows] != np.median(sample.outcome[rows])
-
-    def smallest_arm(self, among: Mask) -> int:
-        """The independent units of the smaller arm."""
-        clusters = self.units.clusters
-        counted = (among & arm for arm in self._arms)
-        if clusters is not None:
-            counted = (np.bincount(clusters, rows) for rows in counted)
-        return int(min(map(np.count_nonzero, counted)))
-
-    def room(self, among: Mask | None = None) -> float:
-        """How many times over these rows hold the least that can be tested."""
-        among = np.ones(len(self.gains), bool) if among is None else among
-        sizes = [np.count_nonzero(among & arm) for arm in self._arms]
-        # The arms' events are pooled, so that the effect does not decide what is tested.
-        events = sum(np.count_nonzero(among & arm & self._events) for arm in self._arms)
-        expected = events * min(sizes) / max(sum(sizes), 1)
-        return min(self.smallest_arm(among) / MIN_UNITS, expected / MIN_EVENTS)
-
-    def measure(self, inside: Mask) -> dict[str, Any]:
-        """The effect inside and outside, and their difference, if both sides are large enough."""
-        sides = inside, ~inside
-        measured = {"rows": int(inside.sum())}
-        if min(map(self.room, sides)) < 1:
-            return measured
-        effect, rest = (self.units.mean(self.gains, side) for side in sides)
-        freedom = [self.smallest_arm(side) - 1 for side in sides]
-        return measured | {
-            "effect": summary(effect, freedom[0]),
-            "rest": summary(rest, freedom[1]),
-            "difference": summary(effect - rest, min(freedom)),
-        }
 
 
 def named_segments(

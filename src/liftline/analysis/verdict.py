@@ -22,13 +22,18 @@ def verdict(analysis: Analysis) -> list[str]:
         for status in ("failed", "doubtful")
     }
     sentences = [f"A check failed. {finding}" for finding in by_status["failed"]]
-    sentences += [_average(analysis, effect) for effect in analysis.averages]
+    offers = len(analysis.offers)
+    averages = [_average(analysis, effect) for effect in analysis.averages]
+    sentences += averages[:offers]
     if analysis.studied is None:
         sentences.append("Only ratios were named as outcomes, so no segments were sought.")
     elif not analysis.features:
         sentences.append("No features were named, so this report cannot say for whom it worked.")
     else:
         sentences += [_for_whom(analysis, offer) for offer in analysis.offers]
+    sentences += [
+        " ".join(averages[at : at + offers]) for at in range(offers, len(averages), offers)
+    ]
     sentences += [f"Take care. {finding}" for finding in by_status["doubtful"]]
     if not any(by_status.values()):
         sentences.append("The checks on the test found nothing wrong.")
@@ -37,14 +42,15 @@ def verdict(analysis: Analysis) -> list[str]:
 
 def _average(analysis: Analysis, effect: Effect) -> str:
     offer, change = analysis.arms[effect.offer], with_interval(effect.estimate)
-    baseline = f"from a control mean of {number(effect.control_mean)}"
+    if effect.outcome == analysis.averages[0].outcome:
+        change += f", from a control mean of {number(effect.control_mean)}"
     if not (sign := direction(effect.estimate)):
-        return f"{offer} had no clear effect on {effect.outcome}: {change}, {baseline}."
+        return f"{offer} had no clear effect on {effect.outcome}: {change}."
     sentence = f"{offer} {'raised' if sign > 0 else 'lowered'} {effect.outcome}"
     if effect.relative:
         lift = signed(effect.relative.value, *effect.relative.interval(), relative=True)[0]
         sentence += f" by {lift.lstrip('+-')}"
-    sentence += f": {change}, {baseline}."
+    sentence += f": {change}."
     if effect.adjusted_p_value >= LEVEL:
         sentence += f" Among {len(analysis.averages)} comparisons, that could still be chance."
     return sentence

@@ -71,7 +71,7 @@ def groups_figure(groups: pd.DataFrame) -> Figure:
 def forest_figure(estimates: Mapping[str, Estimate], label: str) -> Figure:
     """One 95% interval a row, under its name. Those that include zero are grey."""
     names = [_wrapped(name, _LINE_CHARACTERS - 10) for name in estimates]
-    depths = np.cumsum([name.count("\n") + 2.1 for name in names])
+    depths = np.cumsum([name.count("\n") + 2.3 for name in names])
     bottom = depths.max(initial=0) + 0.8
     axes = _axes("", label, "", height=0.7 + 0.17 * bottom)
     axes.axvline(0, color=_GREY, linewidth=0.8)
@@ -86,8 +86,8 @@ def forest_figure(estimates: Mapping[str, Estimate], label: str) -> Figure:
         colour = _BLUE if low > 0 else _RED if high < 0 else _GREY
         axes.plot([low, high], [depth, depth], color=colour, linewidth=2)
         axes.plot(estimate.value, depth, "o", color=colour)
-        axes.text(0, depth - 0.4, name, **place)
-        axes.text(1, depth - 0.4, signed(estimate.value, low, high)[0], ha="right", **place)
+        axes.text(0, depth - 0.5, name, **place)
+        axes.text(1, depth - 0.5, signed(estimate.value, low, high)[0], ha="right", **place)
     axes.set(ylim=(bottom, 0.4), yticks=[])
     axes.spines["left"].set_visible(False)
     return _finished(axes)
