@@ -85,7 +85,7 @@ class CausalForest(IntervalModel):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each feature's share of the splits' gains, where a split counts by its rows."""
+        """Each feature's share of the splits' gains beyond chance; a split counts by its rows."""
         return self._forest.importance
 
     @property

@@ -75,7 +75,7 @@ class CausalTree(IntervalModel):
         require_share(split_p_value=self.split_p_value)
         sample = crossfit.sample
         grower = Grower.of(sample.features, crossfit.residuals, sample.units)
-        columns, rng = len(grower.table.bins), np.random.default_rng(crossfit.seed)
+        columns, rng = len(grower.table.bins), np.random.default_rng([crossfit.seed, 3])
         chance = 1 - (1 - self.split_p_value) ** (1 / (columns * _TESTS_A_COLUMN))
         size = self.min_samples_leaf or max(25 / grower.arm_shares.min(), len(sample) / 200)
         gain = special.chdtri(len(sample.offers), chance)

@@ -6,8 +6,6 @@ it need not cost more than the forest itself, as a careful model for each arm wo
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import special
 

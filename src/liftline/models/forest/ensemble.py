@@ -16,7 +16,6 @@ from liftline.models.forest.grower import Grower
 from liftline.models.forest.predictor import Forest
 
 _TRIAL_TREES = 12
-_SIGNAL_A_LEAF = 0.25
 _FEWEST_OF_AN_ARM = 2
 
 
@@ -49,7 +48,7 @@ def grow_forest(
         outcome = residuals.outcome - expected_outcome(grower, residuals.outcome, seed)
         residuals = Residuals(outcome, residuals.treatment)
         grower = grower.on(residuals)
-    leaf = min_samples_leaf or _leaf_size(grower, residuals, columns, seed)
+    leaf = min_samples_leaf or _leaf_size(grower, residuals, columns, n_estimators, seed)
     forest, unused = grower.forest(n_estimators, grower.limits(leaf, columns), max_samples, seed)
     return forest, forest.predict_out_of_bag(grower.table.bins, unused, n_jobs)
 
@@ -67,22 +66,30 @@ def require_share(**settings: Any) -> None:
             raise LiftlineError(f"`{name}` must be above 0 and at most 1; got {value!r}.")
 
 
-def _leaf_size(grower: Grower, residuals: Residuals, columns: int, seed: int) -> float:
-    """Leaves grow with the root of the rarest arm's size, and shrink if a few trial trees find
-    that the effect varies strongly against the noise."""
-    rarest, shares = max(grower.arm_shares.min(), 1 / len(grower.units)), grower.units.shares
-    most = max(math.sqrt(rarest * len(grower.units)) / 7, 5)
-    trial, unused = grower.forest(
-        _TRIAL_TREES, grower.limits(most / rarest, columns), 0.5, seed + 1
-    )
-    effects = trial.predict_out_of_bag(grower.table.bins, unused, grower.n_jobs)
-    found = (residuals.treatment * (effects - grower.overall_effects)).sum(axis=1)
-    left = residuals.outcome - residuals.treatment @ grower.overall_effects
-    # Out of bag, the trees' own noise drops out of this covariance.
-    signal, noise = shares @ (found * left), shares @ left**2
-    if signal * most <= _SIGNAL_A_LEAF * noise:
-        return most / rarest
-    return max(_SIGNAL_A_LEAF * noise / signal, _FEWEST_OF_AN_ARM) / rarest
+def _leaf_size(grower: Grower, residuals: Residuals, columns: int, trees: int, seed: int) -> float:
+    """Start from the root of the rarest arm's size, and shrink while that clearly lowers the
+    out-of-bag R-loss of trial forests."""
+    rarest = max(grower.arm_shares.min(), 1 / len(grower.units))
+
+    def losses(arm_rows: float) -> Floats:
+        limits, errors = grower.limits(arm_rows / rarest, columns), []
+        for trial in (1, 2):
+            forest, unused = grower.forest(_TRIAL_TREES, limits, 0.5, seed + trial)
+            effects = forest.predict_out_of_bag(grower.table.bins, unused, grower.n_jobs)
+            errors.append(residuals.outcome - (residuals.treatment * effects).sum(axis=1))
+        # The product is an endless forest's loss; the difference shows what finitely many add.
+        return errors[0] * errors[1] + (errors[0] - errors[1]) ** 2 * _TRIAL_TREES / (4 * trees)
+
+    arm_rows = max(math.sqrt(rarest * len(grower.units)) / 7, 5)
+    current = losses(arm_rows)
+    while arm_rows > _FEWEST_OF_AN_ARM:
+        fewer = max(arm_rows / 3, _FEWEST_OF_AN_ARM)
+        candidate = losses(fewer)
+        gain = grower.units.mean(current - candidate)
+        if not gain.value > 2 * gain.std_error:
+            break
+        arm_rows, current = fewer, candidate
+    return arm_rows / rarest
 
 
 def _columns_tried(setting: Any, columns: int) -> int:

@@ -132,7 +132,7 @@ class Grower:
         """
 
         def grow_four(first: int) -> tuple[list[Tree], list[Bytes]]:
-            rng, grown, unused = np.random.default_rng([seed, first]), [], []
+            rng, grown, unused = np.random.default_rng([seed, first, 2]), [], []
             count = len(self.members)
             bags = divide(self.members, count // 2, rng)
             for pair, bag in zip(range(first, trees, 2), bags, strict=False):

@@ -22,6 +22,8 @@ from liftline.models.forest.kernels.splitting import (
 _GAIN_OF_A_LEVEL = 0.7
 # An ordered column finds as much in noise as this many levels do.
 _FREE_LEVELS = 5
+# Importance counts only the gain above this, plus two an offer: the best of many useless cuts.
+_GAIN_BY_CHANCE = 8
 
 
 @helper
@@ -91,6 +93,7 @@ def grow_tree(table: Any, limits: Any, work: Any, choosing: Any, filling: Any, t
     nodes, level_sets, moments = tree.nodes, tree.level_sets, tree.moments
     start, end, fill_start, fill_end = intp(0), len(choosing), intp(0), len(filling)
     node_count = leaf_count = set_count = waiting = depth = parent = side = intp(0)
+    chance = _GAIN_BY_CHANCE + 2 * len(work.labels)
     while True:
         gain, column, cut = 0.0, -1, 0
         if depth < limits.depth and end - start >= limits.rows and fill_end - fill_start > 1:
@@ -113,7 +116,7 @@ def grow_tree(table: Any, limits: Any, work: Any, choosing: Any, filling: Any, t
             elif fill_middle == fill_end:
                 end = middle
             else:
-                tree.importance[column] += gain * (end - start)
+                tree.importance[column] += max(gain - chance, 0.0) * (end - start)
                 nodes[parent, 2 + side] = node_count
                 parent, side, depth = node_count, 0, depth + 1
                 nodes[parent, 0], nodes[parent, 1] = column, cut
