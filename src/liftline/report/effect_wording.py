@@ -110,7 +110,7 @@ def _instruments(finding: effects.InstrumentedEffect) -> Iterator[str]:
 def _interaction(finding: effects.Interaction) -> Iterator[str]:
     yield f"Together they add {with_interval(finding.excess)} beyond the sum of each alone."
     if finding.reri is not None:
-        yield f"The relative excess risk due to interaction (RERI) is {with_interval(finding.reri)}."
+        yield f"Their relative excess risk (RERI) is {with_interval(finding.reri)}."
     if finding.needing_both is not None and finding.needing_both.interval()[0] > 0:
         yield "Some people respond only to both together."
     elif finding.needing_both is not None and finding.excess.interval()[0] > 0:
@@ -130,7 +130,8 @@ def _trends(finding: effects.DifferenceInDifferences) -> Iterator[str]:
 def _twin(finding: effects.SyntheticEffect) -> Iterator[str]:
     largest = finding.unit_weights[finding.unit_weights >= 0.005].head(5)
     if len(largest):
-        yield f"The twin leans on {listed(f'{name} ({percent(w)})' for name, w in largest.items())}."
+        shares = (f"{name} ({percent(weight)})" for name, weight in largest.items())
+        yield f"The twin leans on {listed(shares)}."
     yield (
         f"Among {finding.placebo_gaps.shape[1]:,} placebos, a gap that grew this much has "
         f"{probability(finding.placebo_p_value)}."

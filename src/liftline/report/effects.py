@@ -129,7 +129,7 @@ def _checks(checks: effects.Checks) -> Iterator[Section]:
     for offer, each in checks.sensitivity.items():
         if len(each.strengths):
             blocks += [
-                f"How far a hidden confounder as strong as each feature could move {offer}'s effect:",
+                f"How far a hidden confounder as strong as each feature could move {offer}:",
                 each.benchmarks.rename(columns=lambda name: name.replace("_", " ")),
             ]
     if blocks:
