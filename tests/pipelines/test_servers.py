@@ -70,7 +70,9 @@ def test_a_cron_fires_and_http_answers_equal_its_export(tmp_path):
         with background(
             [*LIFTLINE, "schedule", campaign.file], tmp_path / "schedule.log", env=environment
         ):
-            until(lambda: list((campaign.project / "send").glob("2*.csv")))
+            log = tmp_path / "schedule.log"
+            until(lambda: list(campaign.project.glob("send/2*")) or "Traceback" in log.read_text())
+            assert "Traceback" not in log.read_text()
         export = max((campaign.project / "send").glob("2*.csv"))
         batch, due = pd.read_csv(export), datetime.strptime(export.stem, "%Y-%m-%dT%H%M%S%z")
         runs = httpx.post(f"{prefect}/api/flow_runs/filter").json()

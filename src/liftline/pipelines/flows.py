@@ -46,8 +46,9 @@ def _as_task(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
 def _scheduled(as_of: datetime | None) -> datetime | None:
     """A deployment's run is as of the time that it was due, however late it starts."""
     if as_of is None and runtime.deployment.id:
-        return runtime.flow_run.scheduled_start_time
-    return as_of
+        as_of = runtime.flow_run.scheduled_start_time
+    # Prefect may hand over pendulum's subclass, whose arithmetic differs from the standard one.
+    return as_of and datetime.fromisoformat(as_of.isoformat())
 
 
 @flow(name="liftline-features", persist_result=False)
