@@ -19,7 +19,7 @@ SHAPES = {
     "small": Job(rows=5_000),
     "long": Job(rows=1_000_000, trees=12),
     "wide": Job(columns=200, trees=12),
-    "deep": Job(leaf=6, trees=48),
+    "deep": Job(leaf=4, trees=48),  # grf counts rows an arm, so it has no leaves of exactly 5
 }
 TINY = Job(rows=500, trees=4, fresh_rows=10)
 

@@ -84,7 +84,7 @@ class LinearDML(IntervalModel):
             terms, regression = regression.choose(terms, treatments)
         linear = regression.fit(terms, treatments)
         self.spline_ = None if sample.dose is None else DoseSpline.of(sample)
-        self.curve_ = self.spline_ and regression.fit_curve(linear.terms, self.spline_)
+        self.curve_ = regression.fit_curve(linear.terms, self.spline_) if self.spline_ else None
         return linear
 
     def coefficients(self, level: float = 0.95) -> pd.DataFrame:
@@ -204,7 +204,8 @@ def _dense_columns(features: Features, names: Sequence[str] | None) -> Ints:
     encoder = features.encoder
     names = encoder.names if names is None else [names] if isinstance(names, str) else names
     chosen = {str(name) for name in names}
-    for name in sorted(chosen - set(encoder.names)):
+    if unknown := chosen - set(encoder.names):
+        name = min(unknown)
         raise LiftlineError(f"No feature is named {name!r}. {suggestion(name, encoder.names)}")
     wanted = [
         column.name in chosen for column in encoder.columns for _ in column.dense(np.empty(0))

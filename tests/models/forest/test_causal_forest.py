@@ -27,7 +27,7 @@ def trial(X, effect, **settings):
 
 
 def test_the_kernels_are_not_loaded_before_a_forest_is_used():
-    code = "import sys, liftline.models.forest; sys.exit('liftline.models.forest.kernels' in sys.modules)"
+    code = "import sys, liftline.models.forest as f; sys.exit(hasattr(f, 'kernels'))"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

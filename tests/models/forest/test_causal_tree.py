@@ -86,3 +86,11 @@ def test_a_leaf_without_both_arms_has_no_bounded_interval():
     leaves = fit(X, 0.5, split_p_value=1, min_samples_leaf=2, max_depth=12).leaves()
     assert np.isfinite(leaves.value).all()
     assert np.isinf(leaves.high).any()
+
+
+def test_a_leaf_without_a_sale_is_not_certain_of_no_effect():
+    rng = np.random.default_rng(5)
+    active, offered = rng.integers(2, size=(2, 2000))
+    sale = active * (rng.random(2000) < 0.1 + 0.6 * offered)
+    tree = CausalTree(folds=2).fit(active[:, None], sale, offered, propensity=0.5)
+    assert 0.008 < tree.leaves().set_index("rule").high["x0 <= 0"] < 0.02

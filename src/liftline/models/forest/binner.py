@@ -46,8 +46,9 @@ class Binner:
         """The bins of encoded features, as (columns, rows)."""
         from liftline.models.forest.kernels.routing import assign_bins
 
+        assert matrix.shape[1] == len(self.edges), "compiled code does not check its bounds"
         bins = np.empty(matrix.shape[::-1], np.uint8)
-        assign_bins(np.require(matrix, float, "CW"), np.require(self.edges, float, "CW"), bins)
+        assign_bins(np.require(matrix, float, ["C", "W"]), self.edges, bins)
         return bins
 
     def coarsen(self, bins: Bytes) -> Bytes:

@@ -88,7 +88,8 @@ class CausalTree(IntervalModel):
         measuring = measuring[np.argsort(leaf[measuring], kind="stable")]
         parts = np.split(measuring, np.flatnonzero(np.diff(leaf[measuring])) + 1)
         estimates = np.stack([_measure(crossfit, grower, rows) for rows in parts], axis=1)
-        return HonestTree(structure, estimates, np.bincount(leaf, sample.units.shares))
+        shares = np.bincount(leaf, sample.units.shares).astype(float)
+        return HonestTree(structure, estimates, shares)
 
     def leaves(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each leaf and offer: the rule, its share of the rows, and the effect."""
@@ -146,4 +147,8 @@ def _measure(crossfit: CrossFit, grower: Grower, rows: Any) -> Floats:
     fit = LeastSquares.fit(design, residuals.outcome[rows], units, offers)
     # The rarest arm limits how well the error itself is known.
     freedom = np.full(offers, min(fit.degrees_of_freedom, counts.min() - 1))
-    return np.array([fit.coefficients[:offers], fit.covariance.diagonal()[:offers] ** 0.5, freedom])
+    errors = fit.covariance.diagonal()[:offers] ** 0.5
+    if crossfit.sample.binary and crossfit.sample.dose is None:
+        # Rows with no sale show no spread, yet their rate may be up to 3 in that many rows.
+        errors = np.maximum(errors, 1.5 / np.minimum(counts[0], counts[1:]))
+    return np.array([fit.coefficients[:offers], errors, freedom])

@@ -221,7 +221,7 @@ class Grower:
     def _workspace(self, rows: int, limits: Limits, rng: np.random.Generator) -> Workspace:
         offers, cells = len(self.scale), max((limits.columns + 3) * COARSE_BINS, 2 * BINS)
         return Workspace(
-            state=rng.integers(2**63, size=1, dtype=np.uint64),
+            state=rng.bit_generator.random_raw(1),
             vectors=np.empty((offers + 3, rows), np.float32),
             labels=np.empty((offers, 4 * rows), np.float32),
             totals=np.empty((offers, 3), np.float32),
@@ -240,7 +240,8 @@ def divide(members: Rows, count: int, rng: np.random.Generator) -> tuple[Rows, R
     if count >= len(members):
         return members.copy(), members[:0]
     # Tossing a coin for each, then mending the count, is several times faster than a shuffle.
-    chosen = np.frombuffer(rng.bytes(len(members)), np.uint8) < 256 * count // len(members)
+    tosses = np.asarray(rng.bit_generator.random_raw(len(members) // 8 + 1)).view(np.uint8)
+    chosen = tosses[: len(members)] < 256 * count // len(members)
     excess = np.count_nonzero(chosen) - count
     side = np.flatnonzero(chosen if excess > 0 else ~chosen)
     chosen[side[rng.choice(len(side), abs(excess), replace=False)]] = excess < 0

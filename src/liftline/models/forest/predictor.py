@@ -20,7 +20,8 @@ MAX_DEPTH = 250
 Leaves = NDArray[np.uint32]
 
 # A block's bins and leaves fit in a core's own cache.
-_BLOCK_ROWS = 8_192
+_BLOCK_ROWS = 8_000
+_BLOCK_CELLS = 2**22
 _MIN_BLOCK_ROWS = 256
 _BATCH_CELLS = 2**17
 # This much of the whole sample is mixed in, for rows whose leaves hold one arm only.
@@ -72,7 +73,7 @@ class Forest:
             block = np.ascontiguousarray(bins[:, rows])
             packed = unused[:, rows.start // 8 : rows.stop // 8]
             wanted = np.unpackbits(packed, axis=1, count=block.shape[1])
-            return np.where(wanted.any(axis=0)[:, None], self._effects(block, wanted), np.nan)
+            return np.where(wanted.max(axis=0)[:, None], self._effects(block, wanted), np.nan)
 
         return self._by_block(effects, bins.shape[1], n_jobs)
 
@@ -105,7 +106,8 @@ class Forest:
         return next(self.leaves(bins))[0].astype(np.intp) - 1
 
     def _by_block(self, work: Callable[[slice], Floats], rows: int, n_jobs: int | None) -> Floats:
-        size = min(max(rows // thread_count(n_jobs) // 8 * 8 + 8, _MIN_BLOCK_ROWS), _BLOCK_ROWS)
+        most = min(_BLOCK_ROWS, _BLOCK_CELLS // (len(self.scale) * len(self.overall)))
+        size = min(max(rows // thread_count(n_jobs), _MIN_BLOCK_ROWS), most) // 8 * 8 + 8
         blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
         return np.concatenate(in_threads(work, blocks, n_jobs))
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numpy import intp, uint64
+from numba import intp, uint64
 
 from liftline.models.forest.binner import COARSE_BINS
 from liftline.models.forest.kernels.compiler import helper, kernel

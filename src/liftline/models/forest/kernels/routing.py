@@ -7,8 +7,7 @@ A negative cut sends left the bins whose bits are set in `level_sets[~cut]`.
 
 from typing import Any
 
-import numpy as np
-from numpy import intp, uintp
+from numba import float64, intp, uintp
 
 from liftline.models.forest.kernels.compiler import LANES, add, helper, kernel, load
 
@@ -58,7 +57,7 @@ def find_leaves(
     """Write each row's leaf to `out[tree, row]`, for the rows that `wanted[tree // 2]` marks."""
     rows, spare = work[0], work[1]
     for tree in range(len(roots)):
-        end = 0
+        end = intp(0)
         for row in range(bins.shape[1]):
             rows[uintp(end)] = row
             end += wanted[tree >> 1, row]
@@ -97,7 +96,7 @@ def add_pair_spreads(leaves: Any, moments: Any, slopes: Any, between: Any, withi
     for tree in range(0, len(leaves) - 1, 2):
         for row in range(len(slopes)):
             one, other = leaves[tree, row], leaves[tree + 1, row]
-            pull = other_pull = np.float64(0)
+            pull = other_pull = float64(0)
             for moment in range(slopes.shape[1]):
                 pull += slopes[row, moment] * moments[one, moment]
                 other_pull += slopes[row, moment] * moments[other, moment]

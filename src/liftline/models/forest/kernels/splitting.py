@@ -9,7 +9,7 @@ A split's gain is the score test's statistic for "the effects are equal on both 
 from typing import Any
 
 import numpy as np
-from numpy import float32, intp, uintp
+from numba import float32, intp, uintp
 
 from liftline.models.forest.binner import BINS, COARSE_BINS
 from liftline.models.forest.kernels.compiler import LANES, add, helper, load
