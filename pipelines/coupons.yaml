@@ -25,7 +25,7 @@ targeting:
     coupon_10: {per_send: 0.02, per_redemption: 10}
     coupon_20: {per_send: 0.02, per_redemption: 20}
   holdout: 0.05
-  explore: 0.03
+  explore: 0.01
   cooling_off: 14d
   rules: 2
 

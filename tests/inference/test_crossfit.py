@@ -86,3 +86,15 @@ def test_a_false_claim_of_randomisation_is_refused_and_true_ones_pass():
         refuse_predictable_arms(sample_of(campaign(1000, seed), propensity="randomized"), seed)
     targeted = campaign(confounding=2)
     refuse_predictable_arms(sample_of(targeted, propensity=targeted.propensity), 0)
+
+
+def test_a_small_chance_that_many_rows_share_is_not_clipped_but_none_at_all_is_set_aside():
+    rng = np.random.default_rng(0)
+    chance = np.resize([0.001, 0.95, 0.001, 0], 20_000)
+    sample = Sample.of(
+        None, rng.normal(size=20_000), rng.random(20_000) < chance, propensity=chance
+    )
+    with pytest.warns(LiftlineWarning, match="25% of rows"):
+        overlap = CrossFit(sample).overlap
+    np.testing.assert_array_equal(overlap.rows, chance > 0)
+    np.testing.assert_array_equal(overlap.propensity[chance > 0, 1], chance[chance > 0])

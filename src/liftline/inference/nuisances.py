@@ -16,6 +16,7 @@ from liftline.inference.sample import Sample
 _NEGLIGIBLE_CHANCE = 0.02
 _TOLERATED_SHARE = 0.02
 _MIN_OVERLAP = 0.25
+_ENOUGH_DRAWS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Overlap:
         # The floor of Gruber et al. (2022) falls with n, so its bias vanishes with the noise.
         floor = np.minimum(5 / (np.sqrt(count) * np.log(count)), rare)
         known = sample.propensity is not None
+        if known:
+            floor = np.array(list(map(_designed_floor, propensity.T, floor)))
         lowest = floor if known else np.minimum(_NEGLIGIBLE_CHANCE, rare)
         everyone, note = np.ones(count, bool), None
         if (propensity.min(axis=0) >= np.maximum(floor, lowest)).all():
@@ -64,6 +67,14 @@ class Overlap:
         if note:
             warnings.warn(note, LiftlineWarning, stacklevel=2)
         return cls(np.maximum(propensity, floor), clipped, rows, note)
+
+
+def _designed_floor(chances: Floats, floor: float) -> float:
+    """A small known chance that many rows share, as in exploration, is drawn often enough to
+    count. Clipping it would bias the result, so the floor gives way to it."""
+    small = np.sort(chances[chances < floor])
+    reached = np.searchsorted(np.cumsum(small), _ENOUGH_DRAWS)
+    return float(small[reached]) if reached < len(small) else floor
 
 
 @dataclass(frozen=True, eq=False)

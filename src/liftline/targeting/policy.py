@@ -70,7 +70,7 @@ class Policy(Spec):
     )
     min_return: Amount = Field(0, description="The least gain for which a unit is spent.")
     holdout: float = Field(0.05, gt=0, lt=1, description="The random share that gets nothing.")
-    explore: float = Field(0.03, ge=0, lt=1, description="The share that gets a random offer.")
+    explore: float = Field(0.01, ge=0, lt=1, description="The share that gets a random offer.")
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
