@@ -1,7 +1,11 @@
+from collections import Counter
+
+import numpy as np
 import pytest
 
 from liftline.errors import LiftlineError
-from liftline.graphs import NotIdentifiable, Strategy, choose_strategy, read_graph
+from liftline.graphs import NotIdentifiable, Strategy, choose_strategy, is_back_door_set, read_graph
+from tests.graphs.models import random_graph
 
 SHOP = "i -> t; c -> t; c -> y; p -> y; t -> m -> y; y -> k; t -> s"
 
@@ -86,3 +90,21 @@ def test_only_the_general_formula_may_apply():
 def test_an_outcome_that_causes_the_treatment_is_questioned():
     with pytest.raises(LiftlineError, match="no path from 't' to 'y'"):
         choose("y -> t")
+
+
+def test_whatever_the_features_the_answer_is_valid_or_a_refusal():
+    random, outcomes = np.random.default_rng(0), Counter()
+    for _ in range(500):
+        graph = random_graph(random, 7, confounding=0.15)
+        t, y = graph.ordered(random.choice(graph.observed[2:], 2, replace=False).tolist())
+        features = [n for n in graph.observed if n not in (t, y) and random.random() < 0.3]
+        try:
+            strategy = choose_strategy(graph, t, y, available=graph.observed, adjust=features)
+        except LiftlineError as error:
+            outcomes["opens" if "opens a biasing" in str(error) else "other"] += 1
+            assert not is_back_door_set(graph, t, y, features)
+            continue
+        outcomes[strategy.kind] += 1
+        assert set(features) <= {*strategy.adjust, *strategy.instruments}
+        assert is_back_door_set(graph, t, y, strategy.adjust) == (strategy.kind == "adjustment")
+    assert min(outcomes[kind] for kind in ("adjustment", "instrument", "opens")) > 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
@@ -29,3 +30,20 @@ def refuse_gaps(frame: pd.DataFrame) -> None:
             f"{gaps.idxmax()!r} is empty in {gaps.max():,} of {len(frame):,} rows. Dropping rows "
             "can bias the answer, so drop or fill them yourself if that is safe here."
         )
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iufmM"
+
+
+def numbers(column: pd.Series) -> np.ndarray:
+    """Floats, with NaN for gaps. Dates count in days."""
+    if column.dtype.kind in "mM":
+        column = (column - column.min()) / pd.Timedelta(days=1)
+    try:
+        values = column.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise LiftlineError(f"{column.name!r} must hold numbers: {error}.") from None
+    if np.isinf(values).any():
+        raise LiftlineError(f"{column.name!r} holds an infinite value. Cap it or leave it empty.")
+    return values

@@ -8,7 +8,7 @@ import networkx as nx
 from liftline.graphs.adjustment import Effect
 from liftline.graphs.graph import CausalGraph
 from liftline.graphs.names import Names
-from liftline.graphs.separation import OpenPath, connected, cut, descendants, open_paths
+from liftline.graphs.separation import OpenPath, ancestors, connected, cut, descendants, open_paths
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ def find_instruments(graph: CausalGraph, treatment: Names, outcome: Names) -> St
 def front_door(effect: Effect, features: set[str]) -> Strategy | None:
     adjust = features
     if not _mediators(effect, adjust):
-        adjust = features | (effect.causes & effect.allowed - effect.consequences)
+        causes = effect.causes | ancestors(effect.graph.dag, features)
+        adjust = features | (causes & effect.allowed - effect.consequences)
         if not _mediators(effect, adjust):
             return None
         for node in effect.graph.ordered(adjust - features):

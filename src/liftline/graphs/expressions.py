@@ -68,7 +68,10 @@ def summed(over: Iterable[str], body: Expression) -> Expression:
     if not over:
         return body
     inside = product(factor for factor in factors if free(factor) & over)
-    return product([*(factor for factor in factors if not free(factor) & over), Sum(over, inside)])
+    total = (
+        summed(over | inside.over, inside.body) if isinstance(inside, Sum) else Sum(over, inside)
+    )
+    return product([*(factor for factor in factors if not free(factor) & over), total])
 
 
 def ratio(numerator: Expression, denominator: Expression) -> Expression:

@@ -10,12 +10,14 @@ from pathlib import Path
 
 import networkx as nx
 
-from liftline.errors import LiftlineError
-from liftline.graphs.names import Names, find, listed, quoted
+from liftline.errors import LiftlineError, suggestion
+from liftline.graphs.names import Names, find, listed, match, quoted
 from liftline.graphs.parsing import parse
 from liftline.graphs.separation import CommonCause, Independence, OpenPath, ancestors, open_paths
 
 Edge = tuple[str, str]
+
+_ROLES = ("hidden", "treatment", "outcome")
 
 
 class CausalGraph:
@@ -58,20 +60,20 @@ class CausalGraph:
         """Read short text, such as "t -> m; m -> y; t <-> y", or dagitty or DOT."""
         declared = parse(text)
         name = {node: declared.labels.get(node, node) for node in declared.nodes}
+        linked = {end for edge in declared.directed + declared.bidirected for end in edge}
         for node, role in declared.roles:
-            if role == "hidden" and not any(
-                node in edge for edge in declared.directed + declared.bidirected
-            ):
-                # Most likely a misspelling, which would leave the real node counted as measured.
-                others = {end for edge in declared.directed + declared.bidirected for end in edge}
-                find(node, sorted(others), "node with an edge")
+            # A misspelling here would leave the real node counted as measured.
+            if role == "hidden" and node not in linked:
+                raise LiftlineError(
+                    f"{node!r} is marked hidden but has no edge. {suggestion(node, sorted(linked))}"
+                )
         return cls(
             [(name[cause], name[effect]) for cause, effect in declared.directed],
             [(name[left], name[right]) for left, right in declared.bidirected],
             nodes=name.values(),
             **{
                 role: sorted({name[node] for node, given in declared.roles if given == role})
-                for role in ("hidden", "treatment", "outcome")
+                for role in _ROLES
             },
         )
 
@@ -111,16 +113,19 @@ class CausalGraph:
     def parents(self, node: str) -> tuple[str, ...]:
         return self.ordered(self.dag.pred[self.find(node).pop()])
 
-    def hiding(self, nodes: Names) -> CausalGraph:
-        """This graph with `nodes` hidden as well."""
-        return CausalGraph(
-            self.edges,
-            self.bidirected,
-            nodes=self.nodes,
-            hidden=self.hidden | self.find(nodes),
-            treatment=self.treatment,
-            outcome=self.outcome,
-        )
+    def measuring(self, columns: Iterable[str]) -> CausalGraph:
+        """This graph with every node hidden that is not among `columns`."""
+        measured = {match(name, self.nodes) for name in columns}
+        return self._marked(hidden={n for n in self.nodes if n not in measured} | self.hidden)
+
+    def asking(self, treatment: Names, outcome: Names) -> CausalGraph:
+        """This graph with another treatment and outcome marked."""
+        treatment, outcome = map(sorted, self.find_apart(treatment, outcome))
+        return self._marked(treatment=treatment, outcome=outcome)
+
+    def _marked(self, **roles: Names) -> CausalGraph:
+        kept: dict[str, Names] = {role: getattr(self, role) for role in _ROLES}
+        return CausalGraph(self.edges, self.bidirected, nodes=self.nodes, **kept | roles)
 
     @cached_property
     def projection(self) -> CausalGraph:

@@ -10,6 +10,7 @@ import networkx as nx
 
 from liftline.errors import LiftlineError
 from liftline.graphs.adjustment import Effect
+from liftline.graphs.designs import instruments
 from liftline.graphs.expressions import (
     Expression,
     Notation,
@@ -111,8 +112,11 @@ def identify(graph: CausalGraph, treatment: Names, outcome: Names, given: Names 
         try:
             expression = _Search(graph.projection).conditional(outcome, treatment, given)
         except NotIdentifiable as error:
-            raise NotIdentifiable(f"{_obstacle(effect)} {error}", error.hedge) from None
-    return Formula(*(graph.ordered(nodes) for nodes in (treatment, outcome, given)), expression)
+            message = f"{_obstacle(effect)} {error}{_instrument_hint(effect)}"
+            raise NotIdentifiable(message, error.hedge) from None
+    return Formula(
+        graph.ordered(treatment), graph.ordered(outcome), graph.ordered(given), expression
+    )
 
 
 def _obstacle(effect: Effect) -> str:
@@ -122,6 +126,16 @@ def _obstacle(effect: Effect) -> str:
         f"The effect of {joined(sorted(effect.treatment))} on {joined(sorted(effect.outcome))} "
         "is not identifiable from this graph."
         + "".join(f" Adjusting for all measured causes leaves open {path}." for path in paths)
+    )
+
+
+def _instrument_hint(effect: Effect) -> str:
+    if len(effect.treatment) > 1 or (strategy := instruments(effect, set())) is None:
+        return ""
+    given = f", adjusting for {joined(strategy.adjust)}," if strategy.adjust else ""
+    return (
+        f" With {joined(strategy.instruments)} as instrument{given} you can still estimate the "
+        "effect on those whom it moves, if it moves nobody the other way."
     )
 
 

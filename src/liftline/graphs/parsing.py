@@ -58,6 +58,12 @@ def parse(text: str) -> Declared:
         raise LiftlineError("The graph's braces are nested too deeply.") from None
     if not reader.declared.nodes:
         raise LiftlineError("The graph is empty. Write edges such as: age -> offer; age -> spend")
+    for name in sorted(reader.unquoted_phrases):
+        if " " in name and set(folded(name).split()) <= reader.spellings.keys():
+            raise LiftlineError(
+                f"{name!r} reads as one name, but each of its words is a node too. Put a ; or a "
+                "comma between them, or the name in double quotes."
+            )
     return reader.declared
 
 
@@ -71,6 +77,8 @@ class _Reader:
         self.declared = Declared()
         self.spellings: dict[str, str] = {}
         self.edge_defaults: dict[str, str] = {}
+        # Names that might be a mistyped edge, or two names with no separator between them.
+        self.unquoted_phrases: set[str] = set()
 
     def _scan(self, text: str, start: int) -> list[_Token]:
         tokens, line = [], 1 + text.count("\n", 0, start)
@@ -102,6 +110,7 @@ class _Reader:
         return token.text
 
     def _node(self) -> str:
+        bare = not self.dialect and self.tokens[-1].kind == "name"
         # dagitty writes a space in a name as %20.
         name = (unquote(self._word()) if self.dialect == "dag" else self._word()).strip()
         if self.dialect:
@@ -109,6 +118,10 @@ class _Reader:
                 self._word()  # A port says only where an arrow is drawn.
         name = self.spellings.setdefault(folded(name), name)
         self.declared.nodes.append(name)
+        if bare and re.search(r"[\s-]", name):
+            self.unquoted_phrases.add(name)
+        else:
+            self.unquoted_phrases.discard(name)
         return name
 
     def statements(self, closing: str) -> list[str]:
@@ -161,6 +174,11 @@ class _Reader:
         attributes = self._attributes()
         if not arrows:
             self._mark(groups[0], attributes)
+            for name in set() if attributes else self.unquoted_phrases.intersection(groups[0]):
+                raise self._error(
+                    f"{name!r} stands alone. Write an edge with ->, a list with commas, a note "
+                    "after #, or a lone name in double quotes."
+                )
         elif attributes and not self.dialect:
             raise self._error("mark a node on a line of its own, such as: hidden: mood")
         self._check_commas(groups, commas)

@@ -32,8 +32,7 @@ def choose_strategy(
     features = {node for node in asked.values() if node is not None}
     columns = {node: name for node in graph.nodes if (name := match(node, available)) is not None}
     columns |= {node: name for name, node in asked.items() if node is not None}
-    measured = {*columns, *graph.find([treatment, outcome])}
-    effect = Effect(graph.hiding(set(graph.nodes) - measured), treatment, outcome)
+    effect = Effect(graph.measuring([*columns, treatment, outcome]), treatment, outcome)
     _refuse_misplaced(effect, features)
     strategy = _adjustment(effect, None if adjust is None else features)
     strategy = strategy or _way_round(effect, features)
@@ -98,9 +97,10 @@ def _way_round(effect: Effect, features: set[str]) -> Strategy | None:
 def _refuse_opened(effect: Effect, strategy: Strategy, features: set[str]) -> None:
     if (path := biasing_path(effect, strategy, features)) is None:
         return
-    dag, needed = effect.graph.dag, {*strategy.adjust, *effect.treatment}
-    shut = [node for node in path.colliders if not descendants(dag, [node]) & needed]
-    culprits = effect.graph.ordered(features & descendants(dag, shut))
+    dag, extra = effect.graph.dag, features - {*strategy.adjust, *strategy.instruments}
+    opened = [node for node in path.colliders if descendants(dag, [node]) & extra]
+    shut = [n for n in opened if descendants(dag, [n]).isdisjoint(strategy.adjust)] or opened
+    culprits = effect.graph.ordered(extra & descendants(dag, shut))
     raise LiftlineError(
         f"Adjusting for {joined(culprits)} opens a biasing path: {path}. Holding fixed a common "
         f"effect ({joined(shut)}), or a consequence of one, ties its causes together. "
