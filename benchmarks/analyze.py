@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import show, timed
+from benchmarks.measure import timed
+from benchmarks.results import show
 from liftline.analysis import analyze
 from liftline.data import write_table
 from tests.analysis import scenarios

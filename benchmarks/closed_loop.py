@@ -9,7 +9,7 @@ import pandas as pd
 from causalml.inference.meta import BaseXRegressor
 from lightgbm import LGBMRegressor
 
-from benchmarks.measure import show
+from benchmarks.results import show
 from liftline.data.shop import CONTROL
 from liftline.features import build_table
 from liftline.pipelines.experiment import OUTCOME, experiment_tables

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from benchmarks.measure import isolated, show
+from benchmarks.measure import isolated
+from benchmarks.results import show
 from liftline.data import Source
 from liftline.features import FeatureSet, build_table
 

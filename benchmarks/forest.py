@@ -9,7 +9,8 @@ import numpy as np
 
 from benchmarks import forest_peers as forests
 from benchmarks.forest_peers import EFFECTS, Data, Job
-from benchmarks.measure import isolated, show, timed
+from benchmarks.measure import isolated, timed
+from benchmarks.results import show
 from liftline.models.forest import CausalForest
 
 FIT_TARGETS = {"grf": 25, "ydf": 15, "econml": 60, "causalml": 60}

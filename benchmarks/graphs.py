@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 from causallearn.search.ConstraintBased.PC import pc
 
-from benchmarks.measure import isolated, show, timed
+from benchmarks.measure import isolated, timed
+from benchmarks.results import show
 from liftline.graphs import discover
 from tests.graphs import networks
 

@@ -10,7 +10,8 @@ from causalml.metrics import qini_score
 from lightgbm import LGBMRegressor
 from sklift.metrics import qini_auc_score
 
-from benchmarks.measure import show, timed
+from benchmarks.measure import timed
+from benchmarks.results import show
 from liftline import models
 from liftline.evaluation import qini
 

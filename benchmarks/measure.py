@@ -1,4 +1,4 @@
-"""Timing, peak memory and result tables, shared by every benchmark."""
+"""Timing and peak memory, shared by every benchmark."""
 
 import multiprocessing
 import resource
@@ -7,8 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
-
-import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -34,11 +32,3 @@ def isolated(work: Callable[..., Any], *arguments: Any) -> Measured:
     # A spawned child would inherit this process's peak; a fork server's child does not.
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(timed, work, *arguments).result()
-
-
-def show(title: str, rows: list[dict[str, Any]]) -> None:
-    """Print rows as a Markdown table."""
-    table = pd.DataFrame(rows).fillna("")
-    cells = table.map(lambda cell: f"{cell:.3g}" if isinstance(cell, float) else str(cell))
-    lines = [list(table.columns), ["---"] * table.shape[1], *cells.to_numpy().tolist()]
-    print(f"\n### {title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)

@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import show, timed
+from benchmarks.measure import timed
+from benchmarks.results import show
 from liftline.pipelines.loading import load_campaign
 from liftline.pipelines.promotion import registry_of
 from liftline.pipelines.servers import free_port

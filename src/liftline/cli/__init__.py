@@ -12,7 +12,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from liftline import __version__
-from liftline.cli import analyze, campaigns, deploy
+from liftline.cli import analyze, campaigns, deploy, effect, graph
 from liftline.errors import LiftlineError
 
 
@@ -24,7 +24,7 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"liftline {__version__}")
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (campaigns, deploy, analyze):
+    for group in (campaigns, deploy, analyze, effect, graph):
         group.add_command(commands)
     _add_json(root)
     root.set_defaults(json=False)
