@@ -28,11 +28,13 @@ _BOOSTING = Boosting(rounds=200, learning_rate=0.07, leaves=8, min_leaf_share=0.
 @dataclass(frozen=True)
 class Entry:
     """`prior` is the candidate's count in the weights' Dirichlet prior. One that is `informed`
-    takes the predicted baseline as a further, last feature."""
+    takes the predicted baseline as a further, last feature. One that is `needed` is fitted
+    even when time has run out."""
 
     fit: Callable[[], Candidate]
     prior: float
     informed: bool = False
+    needed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +46,14 @@ class Contest:
 
     def entries(self) -> dict[str, Entry]:
         """The likeliest to matter come first, since time may run out."""
-        entries = {"constant": Entry(self._constant, 0.15)}
+        entries = {"constant": Entry(self._constant, 0.1, needed=True)}
         if self._proportional:
-            entries["relative terms"] = Entry(lambda: _differences(self.outcomes), 1.0)
+            entries["relative terms"] = Entry(lambda: _differences(self._relative), 1, needed=True)
         return entries | {
-            "additive terms": Entry(self._additive, 0.7),
-            "residual terms": Entry(self._residual, 0.3, informed=True),
-            "trends": Entry(self._trends, 0.15, informed=True),
-            "boosting": Entry(self._boosting, 0.1, informed=True),
+            "additive terms": Entry(lambda: _differences(self._additive), 0.9, needed=True),
+            "trends": Entry(self._trends, 0.12, informed=True),
+            "residual terms": Entry(self._residual, 0.35, informed=True),
+            "boosting": Entry(self._boosting, 0.06, informed=True),
         }
 
     @cached_property
@@ -61,10 +63,11 @@ class Contest:
 
     @cached_property
     def outcomes(self) -> Candidate:
-        """Each arm's outcome, on the scale that suits it."""
-        if self._proportional:
-            return try_relative(self._terms, self._credit(1.0))
-        return self._terms.fit(self.crossfit.sample.outcome, self._weights, "identity")
+        """Each arm's outcome, on the scale that predicts it better."""
+        sample = self.crossfit.sample
+        own = np.arange(len(sample)), sample.arm
+        fits = [self._relative, self._additive] if self._proportional else [self._additive]
+        return min(fits, key=lambda fit: self._weights @ (sample.outcome - fit.held_out[own]) ** 2)
 
     @cached_property
     def informed_features(self) -> Features:
@@ -80,31 +83,49 @@ class Contest:
 
     @cached_property
     def _proportional(self) -> bool:
-        return self.crossfit.sample.binary or is_amount(self.crossfit.sample)
+        return self.crossfit.sample.binary or is_amount(self.crossfit.sample, self.fold)
+
+    @cached_property
+    def _relative(self) -> Candidate:
+        return try_relative(self._terms, self._credit(1.0))
+
+    @cached_property
+    def _additive(self) -> Candidate:
+        return self._terms.fit(self.crossfit.sample.outcome, self._weights, "identity")
+
+    @cached_property
+    def _first_nuisances(self) -> Nuisances:
+        """The best there is before the additive fit, whose weights come from these."""
+        sample, shared = self.crossfit.sample, self.crossfit.nuisances
+        if not self._proportional:
+            return shared
+        return blended(shared, self._relative.held_out, sample, sample.units.weights)
 
     @cached_property
     def _nuisances(self) -> Nuisances:
-        return blended(self.crossfit.nuisances, self.outcomes.held_out, self.crossfit.sample)
+        sample = self.crossfit.sample
+        return blended(self._first_nuisances, self._additive.held_out, sample, self._weights)
 
     @cached_property
     def _precision(self) -> Floats:
-        # The additive model needs these weights, so it cannot be what they come from.
-        nuisances = self._nuisances if self._proportional else self.crossfit.nuisances
-        return precisions(self.crossfit.sample, nuisances, self.fold, self.crossfit.seed)
+        return precisions(
+            self.crossfit.sample, self._first_nuisances, self.fold, self.crossfit.seed
+        )
 
     @cached_property
     def _weights(self) -> Floats:
         return self._credit(self._precision)
 
     def _credit(self, precision: Floats | float) -> Floats:
-        """Row weights, scaled down as far as uneven weights and clusters lose information."""
+        """Row weights, scaled so that a likelihood claims the information a sandwich would."""
         units, residuals = self.crossfit.sample.units, self.crossfit.residuals
-        weights = units.weights * (units.weights.sum() / (units.weights @ units.weights))
+        scores = residuals.treatment.T * (residuals.outcome * precision)
+        claimed, weighted = (scores**2 @ units.weights).sum(), scores * units.weights
+        variance = (weighted**2).sum()
         if units.clusters is not None:
-            scores = residuals.treatment.T * (residuals.outcome * precision * weights)
-            clustered = sum((np.bincount(units.clusters, score) ** 2).sum() for score in scores)
-            weights = weights * min((scores**2).sum() / clustered if clustered else 1, 1)
-        return weights * precision
+            totals = np.array([np.bincount(units.clusters, score) for score in weighted])
+            variance = max(variance, (totals**2).sum())
+        return units.weights * precision * (claimed / variance if variance else 1)
 
     @cached_property
     def _terms(self) -> SparseTerms:
@@ -119,12 +140,6 @@ class Contest:
         sample = self.crossfit.sample
         nothing = Constant(np.zeros(len(sample.offers)))
         return Candidate(nothing.predict(sample.features), lambda: nothing)
-
-    def _additive(self) -> Candidate:
-        if not self._proportional:
-            return _differences(self.outcomes)
-        outcome = self.crossfit.sample.outcome
-        return _differences(self._terms.fit(outcome, self._weights, "identity"))
 
     def _residual(self) -> Candidate:
         left, propensity = self.judge.residuals.outcome, self._nuisances.propensity

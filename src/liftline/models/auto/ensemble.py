@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
@@ -13,6 +12,7 @@ from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.auto.candidate import Candidate
 from liftline.models.auto.contest import Contest
+from liftline.models.forest.threads import in_threads
 
 _BLOCK_ROWS = 32_768
 
@@ -49,11 +49,11 @@ class Ensemble:
         return replace(raw, level=judge.level(judge.centred(held_out) + average))
 
     def outcomes(self, features: Features) -> Floats:
-        if len(features) <= _BLOCK_ROWS:
-            return self._outcomes(features)
+        if not len(features):
+            return np.empty((0, len(self.shares)))
         starts = range(0, len(features), _BLOCK_ROWS)
-        blocks = (features.take(slice(start, start + _BLOCK_ROWS)) for start in starts)
-        return np.vstack(Parallel(-1, backend="threading")(map(delayed(self._outcomes), blocks)))
+        blocks = [features.take(slice(start, start + _BLOCK_ROWS)) for start in starts]
+        return np.vstack(in_threads(self._outcomes, blocks, None))
 
     def _blend(self, features: Features) -> tuple[Floats, Floats]:
         baseline = (self.surface.predict(features) * self.shares).sum(axis=1)

@@ -20,6 +20,8 @@ PLACES = 3
 _BLOCK = 1024
 # The prior of a term of 0 to 3 shapes, divided by the ways to place that many.
 _DEGREE_PRIOR = (0.0, 0.55 / 3, 0.35 / 3, 0.10)
+# Offshoots inherit shapes without paying their prior, which stands in for a prior that favours
+# interactions of known terms. This is the one step that is not an exact Gibbs draw.
 _ODDS_AGAINST_OFFSHOOT = 100.0
 
 compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,25 @@ from sklearn.base import clone
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
-from liftline.inference.predictors import Columns, Predictor
-from liftline.inference.regression import FittedEstimator
+from liftline.inference.arrays import Floats
+from liftline.inference.encoding import Features
+from liftline.inference.predictors import Predictor
+from liftline.inference.stored import stored
 from liftline.models.auto.candidate import Candidate
 from liftline.models.base import UpliftModel
+
+
+@stored("auto_guest")
+@dataclass(frozen=True, eq=False)
+class OneLearnerAnOffer:
+    learners: tuple[Any, ...]
+
+    def predict(self, features: Features) -> Floats:
+        effects = np.column_stack([learner.predict(features.dense) for learner in self.learners])
+        if effects.shape != (len(features), len(self.learners)) or not np.isfinite(effects).all():
+            name = type(self.learners[0]).__name__
+            raise LiftlineError(f"The candidate {name} must predict one finite number a row.")
+        return effects
 
 
 def named_guests(given: Any, taken: Container[str]) -> dict[str, Any]:
@@ -49,13 +64,13 @@ def try_guest(guest: Any, crossfit: CrossFit) -> Candidate:
 
 def _fit(guest: Any, crossfit: CrossFit) -> Predictor:
     if isinstance(guest, UpliftModel):
+        if guest.outcome_model is not None:
+            crossfit = replace(crossfit, outcome_model=guest.outcome_model)
         return clone(guest).fit_shared(crossfit).effect_
     sample = crossfit.sample
     outcome = sample.outcome.astype(int) if sample.binary else sample.outcome
-    fitted = []
-    for code in range(1, len(sample.arms)):
+    learners = tuple(clone(guest, safe=False) for _ in sample.offers)
+    for code, learner in enumerate(learners, 1):
         rows = np.isin(sample.arm, (0, code)) & (sample.units.weights > 0)
-        estimator = clone(guest, safe=False)
-        estimator.fit(sample.features.dense[rows], outcome[rows], sample.arm[rows] // code)
-        fitted.append(FittedEstimator(estimator))
-    return Columns(tuple(fitted))
+        learner.fit(sample.features.dense[rows], outcome[rows], sample.arm[rows] // code)
+    return OneLearnerAnOffer(learners)

@@ -68,7 +68,7 @@ class AutoUplift(UpliftModel):
             tried: dict[str, Candidate] = {}
             for name, entry in entries.items():
                 # The rest of the time is for fitting the chosen ones on every row.
-                if len(tried) < 2 or time.monotonic() - started < 0.6 * budget:
+                if entry.needed or time.monotonic() - started < 0.6 * budget:
                     tried[name] = entry.fit()
             weights = self._rank(contest.judge, tried, entries)
             chosen = [(entries[name].informed, tried[name], weights[name]) for name in weights]

@@ -36,10 +36,10 @@ class Product:
         return self.scale * np.prod([part.predict(features) for part in self.parts], axis=0)
 
 
-def is_amount(sample: Sample) -> bool:
-    """Whether the outcome is never negative, and every fold has enough rows above zero."""
-    positive = (sample.outcome > 0) & (sample.units.weights > 0)
-    return bool(sample.outcome.min() >= 0 and positive.sum() >= _MIN_POSITIVE_ROWS)
+def is_amount(sample: Sample, fold: Ints) -> bool:
+    """Whether the outcome is never negative, and often enough above zero without any one fold."""
+    positive = np.bincount(fold, (sample.outcome > 0) & (sample.units.weights > 0))
+    return bool(sample.outcome.min() >= 0 and positive.sum() - positive.max() >= _MIN_POSITIVE_ROWS)
 
 
 def try_relative(terms: SparseTerms, weights: Floats) -> Candidate:
@@ -50,19 +50,19 @@ def try_relative(terms: SparseTerms, weights: Floats) -> Candidate:
         return terms.fit(outcome, weights, "logit")
     size = terms.fit(np.log(np.where(positive, outcome, 1)), weights * positive, "log")
     parts = [size] if positive.all() else [size, terms.fit(positive * 1.0, weights, "logit")]
-    # The mean of a logarithm understates the mean (Duan, 1983).
-    scale = np.average(outcome / size.held_out[own], weights=weights * positive)
+    # The mean of a logarithm understates the mean.
+    scale = weights @ outcome / (weights * positive @ size.held_out[own])
     return Candidate(
         scale * np.prod([part.held_out for part in parts], axis=0),
         lambda: Product(tuple(part.predictor for part in parts), float(scale)),
     )
 
 
-def blended(nuisances: Nuisances, outcomes: Floats, sample: Sample) -> Nuisances:
+def blended(nuisances: Nuisances, outcomes: Floats, sample: Sample, weights: Floats) -> Nuisances:
     """The mix of two out-of-fold predictions that has the least squared error."""
     own = np.arange(len(sample)), sample.arm
     gap = nuisances.outcome[own] - outcomes[own]
-    weighted = gap * sample.units.weights
+    weighted = gap * weights
     share = np.clip(weighted @ (sample.outcome - outcomes[own]) / (weighted @ gap or 1), 0, 1)
     return Nuisances(nuisances.propensity, outcomes + share * (nuisances.outcome - outcomes))
 
@@ -80,4 +80,4 @@ def precisions(sample: Sample, nuisances: Nuisances, fold: Ints, seed: int) -> F
         variance = cross_fit(_VARIANCE_MODEL, features, squares, sample.units, fold, seed=seed)
     # The floor keeps rows that merely seem quiet from deciding for all the others.
     inverse = 1 / (variance + 0.1 * np.median(variance))
-    return inverse / inverse.mean()
+    return inverse / (sample.units.shares @ inverse)

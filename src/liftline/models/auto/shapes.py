@@ -143,7 +143,7 @@ def _curves(means: Floats, shares: Floats) -> list[Family]:
 
 
 def _standardised(values: Floats, shares: Floats) -> Floats:
-    """Centred, and with about the spread of a step unless that would give a long tail great pull."""
+    """Centred, with about the spread of a step, but less if a long tail would pull too hard."""
     centred = values - shares @ values
     centred = centred / (np.abs(centred).max() or 1)
     return centred / max(np.sqrt(shares @ centred**2) / 0.35, 0.6)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from liftline.inference import Estimate, Units
 from liftline.inference.arrays import Floats, Ints
@@ -14,6 +14,7 @@ from liftline.inference.nuisances import Residuals
 
 # A lighter candidate changes next to nothing, and would still have to be stored and run.
 _LEAST_WEIGHT = 0.04
+_PRIOR_CHANCE_OF_VARIATION = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,31 +60,43 @@ class Judge:
         return self.units.mean((constant - self.errors(effects) ** 2) / loss)
 
     def weights(self, candidates: list[Floats], prior: Floats) -> Floats:
-        """Weights that sum to 1. `prior` holds the counts of a Dirichlet distribution.
+        """Weights that sum to 1, for candidates of which the first is the constant.
 
-        Differences in loss are noisy, so the weights follow them only as far as they are sure.
+        Differences in loss are noisy, so the weights follow them only as far as they are sure:
+        `prior` holds the counts of a Dirichlet distribution. The constant also takes the
+        posterior chance that effects do not vary at all.
         """
+        deviance = self._deviance(candidates)
+        alone = (deviance[0, 0] - deviance.diagonal()[1:]) / 2
+        evidence = special.logsumexp(alone, b=prior[1:] / prior[1:].sum())
+        varies = special.expit(evidence + special.logit(_PRIOR_CHANCE_OF_VARIATION))
+        weights = varies * _most_probable(deviance, prior)
+        weights[0] += 1 - varies
+        weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
+        return weights / weights.sum()
+
+    def _deviance(self, candidates: list[Floats]) -> Floats:
+        """A blend's loss, as a quadratic form in its weights and in units of its own noise."""
         errors = np.column_stack([self.errors(effects) for effects in candidates])
         loss = (errors.T * self.units.shares) @ errors
         best = errors[:, loss.diagonal().argmin()]
         gaps = errors - best[:, None]
         noise = sum(self.units.mean(gap * best).std_error ** 2 for gap in gaps.T)
-        if not noise > 0:
-            return np.eye(len(prior))[loss.diagonal().argmin()]
-        deviance = (loss - loss.diagonal().min()) * (self.units.shares @ gaps**2).sum() / noise
-        weights = _most_probable(deviance, prior)
-        weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
-        return weights / weights.sum()
+        scale = (self.units.shares @ gaps**2).sum() / noise if noise > 0 else 0.0
+        return (loss - loss.diagonal().min()) * scale
 
 
 def _most_probable(deviance: Floats, prior: Floats) -> Floats:
     """The posterior mode of the weights' logarithms, which lies near the weights' mean."""
-
-    def objective(logits: Floats) -> tuple[float, Floats]:
-        logs = special.log_softmax(logits)
-        weights = np.exp(logs)
-        slope = weights * (deviance @ weights) - prior
-        return weights @ deviance @ weights / 2 - prior @ logs, slope - weights * slope.sum()
-
-    best = optimize.minimize(objective, np.log(prior), jac=True, method="BFGS")
-    return special.softmax(best.x)
+    weights, count = prior / prior.sum(), len(prior)
+    for _ in range(200):
+        # Newton's method on relative changes, which keep the sum at 1 and stop short of zero.
+        system = np.zeros((count + 1, count + 1))
+        system[:count, :count] = deviance * np.outer(weights, weights) + np.diag(prior)
+        system[count, :count] = system[:count, count] = weights
+        slope = prior - weights * (deviance @ weights)
+        change = np.linalg.solve(system, np.append(slope, 0))[:count]
+        weights = weights * (1 + change / max(1, -change.min() / 0.7))
+        if np.abs(change).max() < 1e-6:
+            break
+    return weights

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from liftline.inference import Sample
 from liftline.inference.arrays import Floats, Ints
@@ -17,10 +16,12 @@ from liftline.models.auto.gibbs import Table
 from liftline.models.auto.sampler import Chain, Draw, Problem
 from liftline.models.auto.shapes import Shapes
 from liftline.models.auto.surface import Surface, binned
+from liftline.models.forest.threads import in_threads, thread_count
 
 # A chain warms up on few rows, is judged on more, and ends on all. These cap the first two.
 _WARMING_ROWS, _TRIAL_ROWS = 20_000, 150_000
-SW = dict(sweeps=24)
+_MAX_DRAWS = 50
+_SWEEPS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,14 @@ class SparseTerms:
         return self._cross_fit(problem, average)
 
     def _cross_fit(self, problem: Problem, average: Callable[[list[Draw]], Surface]) -> Candidate:
-        held_out = np.empty(problem.exposure.T.shape)
-        used, sweeps, seconds = problem.weights > 0, SW["sweeps"], self.seconds
+        held_out, used = np.empty(problem.exposure.T.shape), problem.weights > 0
+        folds = range(self.fold.max() + 1)
+        # One thread a chain: two cores finish three chains sooner by sharing than by queueing.
+        threads = len(folds) if thread_count(None) > 1 else 1
+        seconds = self.seconds * threads / len(folds)
+        # Short tables can afford more sweeps, and wide ones need them.
+        effort = np.sqrt(800 * len(self.table.bins) / len(self.sample))
+        sweeps = int(_SWEEPS * np.clip(effort, 1, 4))
 
         def start(fold: int) -> Chain:
             held, rng = self.fold == fold, np.random.default_rng([self.seed, fold])
@@ -85,15 +92,15 @@ class SparseTerms:
 
         def finish() -> Surface:
             everyone = problem.take(np.flatnonzero(used))
-            count = int(sweeps * np.clip(1.5 * (_TRIAL_ROWS / used.sum()) ** 0.5, 0.5, 1.5))
-            runs = threads(delayed(chain.run)(everyone, count, seconds / 2) for chain in chains)
+            count = int(sweeps * np.clip(1.5 * np.sqrt(_TRIAL_ROWS / used.sum()), 0.5, 1.5))
+            runs = in_threads(lambda one: one.run(everyone, count, seconds / 2), chains, threads)
             return average([draw for draws in runs for draw in _settled(draws)])
 
-        folds = range(self.fold.max() + 1)
-        threads = Parallel(len(folds), backend="threading")
-        chains = threads(delayed(start)(fold) for fold in folds)
+        chains = in_threads(start, folds, threads)
         return Candidate(held_out, finish)
 
 
 def _settled(draws: list[Draw]) -> list[Draw]:
-    return draws[len(draws) // 5 :]
+    """Draws after the chain has adjusted to its rows, and few enough to keep the model small."""
+    later = draws[len(draws) // 5 :]
+    return later[:: -(1 + len(later) // _MAX_DRAWS)]
