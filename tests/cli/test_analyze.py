@@ -65,5 +65,16 @@ def test_it_logs_to_mlflow_on_request(table, tmp_path):
     client = MlflowClient(uri)
     (run,) = client.search_runs([client.get_experiment_by_name("test").experiment_id])
     means = table.groupby("arm").y.mean()
-    assert run.data.metrics["y/email/effect"] == pytest.approx(means["email"] - means["holdout"])
+    assert run.data.metrics["effect_y_email"] == pytest.approx(means["email"] - means["holdout"])
     assert [file.path for file in client.list_artifacts(run.info.run_id)] == ["report.html"]
+
+
+def test_a_campaign_gives_its_tables_result(table):
+    Path("mail.yaml").write_text(
+        "name: mail\nfeatures: [activity, channel]\nexperiment:\n  table: test.csv\n"
+        "  treatment: arm\n  control: holdout\n  outcome: y\n  assignment: randomized\n"
+    )
+    assert main(["analyze", "mail.yaml", "--segments=member", "--output=mail.json"]) == 0
+    saved = json.loads(Path("mail.json").read_text())
+    test = scenarios.arguments(table, features=["activity", "channel"], segments="member")
+    assert saved["effects"]["email"] == pytest.approx(analyze(**test).effects["email"].to_dict())

@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.special import expit
 from statsmodels.multivariate.manova import MANOVA
 
-from liftline.graphs.independence import DataTests, p_values
+from liftline.graphs.independence import DataTests, p_values, wilks
 from liftline.graphs.missingness import CorrectedTests
 from liftline.graphs.table import Table, prepare
 
@@ -49,7 +49,12 @@ def test_a_number_against_a_category_matches_the_analysis_of_variance():
     frame.insert(1, "b", random.normal(size=500) + 0.2 * (frame["a"] == "p") + (frame["c"] == "q"))
     frame["one"], frame["two"], frame["three"] = (1.0 * (frame["a"] == level) for level in "pqr")
     table = MANOVA.from_formula("one + two + three ~ b + c", frame).mv_test()["b"]["stat"]
-    assert p_value(frame[["a", "b", "c"]]) == pytest.approx(table["Pr > F"].iloc[0], rel=1e-2)
+    given = pd.get_dummies(frame["c"])  # One more than is needed, which must not count.
+    moments = frame[["one", "two", "three", "b"]].join(given).cov().to_numpy()
+    evidence = wilks(moments[..., None], 3, 1, np.array([500]))
+    assert p_values(evidence)[0] == pytest.approx(table["Pr > F"].iloc[0], rel=1e-3)
+    one_way = stats.f_oneway(*(part for _, part in frame.groupby("a")["b"]))
+    assert p_value(frame[["a", "b"]]) == pytest.approx(one_way.pvalue, rel=1e-3)
 
 
 def test_two_categories_driven_by_one_number_are_rarely_tied():

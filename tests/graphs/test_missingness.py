@@ -9,11 +9,11 @@ from tests.graphs import networks
 TRUTH = {frozenset("ac"), frozenset("bc"), frozenset("cd")}
 
 
-def collider(discrete=False, rows=50_000):
+def collider(discrete=False, rows=30_000):
     random = np.random.default_rng(0)
     if discrete:
         a, b, e = random.integers(0, 2, (3, rows))
-        c = 1 * (random.random(rows) < 0.05 + 0.45 * (a + b))
+        c = 1 * (random.random(rows) < 0.05 + 0.4 * (a | b) + 0.25 * (a + b))
         d = 1 * (random.random(rows) < 0.2 + 0.6 * c)
     else:
         a, b, e = random.normal(size=(3, rows))

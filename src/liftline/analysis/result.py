@@ -112,7 +112,7 @@ class Analysis:
 
         metrics = {"differing_segments": float(len(self.segments))}
         for effect in self.averages:
-            metrics |= effect.estimate.columns(f"{effect.outcome}/{effect.offer}/effect")
+            metrics |= effect.estimate.columns(f"effect_{effect.outcome}_{effect.offer}")
         with TemporaryDirectory() as folder:
             page = self.save(Path(folder, "report.html"))
             return log_report(Tracking(uri=tracking_uri or None), Path.cwd(), name, page, metrics)

@@ -110,7 +110,8 @@ def _segments(analysis: Analysis) -> Iterator[Block]:
                 shown |= {each.rest_rule: each.rest} if each.rest_rule else {}
         if tested:
             label = f"Effect of {analysis.arms[offer]} on {analysis.studied}"
-            yield f"{label}: {sum(each.differs for each in tested)} of {len(tested)} segments shown to differ."
+            differing = sum(each.differs for each in tested)
+            yield f"{label}. Segments shown to differ: {differing} of {len(tested)}."
             yield figures.forest_figure(shown, label)
             yield pd.DataFrame(map(_segment_row, tested))
 
@@ -154,8 +155,8 @@ def _heterogeneity(analysis: Analysis) -> Iterator[Block]:
         name = analysis.arms[offer]
         finding = "can" if found.differs else "is not shown to"
         yield (
-            f"{name}: the model {finding} tell larger effects on {analysis.studied} from smaller ones "
-            f"(adjusted {probability(found.adjusted_p_value)}). The Qini area is "
+            f"{name}: the model {finding} tell larger effects on {analysis.studied} from smaller "
+            f"ones (adjusted {probability(found.adjusted_p_value)}). The Qini area is "
             f"{with_interval(found.qini)} and the area under the TOC curve is "
             f"{with_interval(found.autoc)}."
         )

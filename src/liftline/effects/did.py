@@ -86,7 +86,9 @@ def difference_in_differences(
     events = dict(sorted(by_event.items()))
     since = _plain_mean([each for event, each in events.items() if event >= 0])
     overall = _mean_over_units(list(by_cohort.values()))
-    event_study, pre_trend = _event_study({event: each.final() for event, each in events.items()})
+    event_study, pre_trend = _event_study(
+        {event: each.final() for event, each in events.items()}, anticipation
+    )
     cohorts = [
         {
             "cohort": panel.periods[cohort],
@@ -249,9 +251,11 @@ def _mean_over_units(gaps: list[_Gap]) -> _Gap:
     return _weighted(gaps, sizes / sizes.sum(), resampled=True)
 
 
-def _event_study(events: dict[int, Estimate]) -> tuple[pd.DataFrame, float | None]:
+def _event_study(
+    events: dict[int, Estimate], anticipation: int
+) -> tuple[pd.DataFrame, float | None]:
     """The band and the test come from the largest of the errors, drawn together."""
-    estimates, early = list(events.values()), np.array(list(events)) < 0
+    estimates, early = list(events.values()), np.array(list(events)) < -anticipation
     random = np.random.default_rng(0)
     draws = random.multivariate_normal(
         np.zeros(len(events)), correlation(estimates), _DRAWS, method="eigh"
@@ -264,7 +268,7 @@ def _event_study(events: dict[int, Estimate]) -> tuple[pd.DataFrame, float | Non
     table[["band_low", "band_high"]] = [each.interval(level) for each in estimates]
     if not early.any():
         return table, None
-    least = min(each.p_value for event, each in events.items() if event < 0)
+    least = min(each.p_value for event, each in events.items() if event < -anticipation)
     return table, float((1 + (p_values[:, early].min(axis=1) <= least).sum()) / (1 + _DRAWS))
 
 

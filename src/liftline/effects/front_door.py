@@ -85,12 +85,8 @@ def _outcomes_under(arm: int, before: Study, after: Study) -> Floats:
     likelihoods = after.overlap.propensity / chances
     reweighted = Nuisances(likelihoods / likelihoods[:, [arm]], outcomes)
     surprise = (Scores.of(sample, reweighted).values - outcomes)[own]
-    # Each arm's outcome, averaged over the mediators as `arm` would set them. The target is
-    # continuous whatever the outcome is, so a classifier will not do.
-    model = None if sample.binary else before.outcome_model
-    averaged = np.column_stack(
-        [before.out_of_fold(model, each, sample.arm == arm) for each in outcomes.T]
-    )
+    # Each arm's outcome, averaged over the mediators as `arm` would set them.
+    averaged = np.column_stack([before.expected(each, sample.arm == arm) for each in outcomes.T])
     mediated = replace(sample, outcome=(chances * outcomes).sum(axis=1))
     expected = (chances * averaged).sum(axis=1)
     nuisances = Nuisances(chances, np.broadcast_to(expected[:, None], chances.shape))

@@ -139,11 +139,8 @@ def _untouched(values: pd.Series, labels: pd.Index, taken: Floats) -> Any:
 
 
 def _doubly_robust(study: Study, taken: Floats) -> Stages:
-    sample, binary = study.sample, bool(np.isin(taken, (0, 1)).all())
-    model = study.outcome_model if binary == sample.binary else None
-    expected = [
-        study.out_of_fold(model, taken, own, probability=binary) for own in sample.indicators.T
-    ]
+    sample = study.sample
+    expected = [study.expected(taken, own) for own in sample.indicators.T]
     nuisances = Nuisances(study.overlap.propensity, np.column_stack(expected))
     first = Scores.of(replace(sample, outcome=taken), nuisances).average_effects(study.overlap.rows)
     return Stages([*study.average_effects().values()], [*first.values()])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from liftline.effects.estimands import Target, clipped, overlap_for
 from liftline.effects.linear import LogitFit, design_of
@@ -57,6 +58,13 @@ class Study(CrossFit):
     def parametric(self) -> Parametric:
         kept = self if self.rows.all() else self.take(np.flatnonzero(self.rows))
         return Parametric(kept.sample, self.estimand, kept.cells, self.seed)
+
+    def expected(self, target: Floats, among: Mask) -> Floats:
+        """An out-of-fold fit of something other than the outcome, by the outcome's model if that
+        can fit it."""
+        binary, model = bool(np.isin(target, (0, 1)).all()), self.outcome_model
+        unsuited = model is not None and is_classifier(model) and not binary
+        return self.out_of_fold(None if unsuited else model, target, among, probability=binary)
 
     def take(self, rows: Ints) -> Study:
         cells = None if self.cells is None else self.cells[rows]

@@ -154,13 +154,19 @@ class CorrectedTests:
         else:
             pieces = int(np.clip(len(observed) ** (1 / 3), 3, 30))
             knots = tuple(np.arange(1, pieces) / pieces)
-            design = np.vstack([chance, *(row for cause in causes for row in basis(cause, knots))])
-            chance[rows] = _logistic(design[:, rows], observed)
+            terms = [row[rows] for cause in causes for row in basis(cause, knots)]
+            if len(causes) > 1:
+                # Causes often act through one score, in a way that no sum of curves can follow.
+                lines = [row[rows] for cause in causes for row in basis(cause, ())]
+                score = Column(_log_odds(lines, observed), np.ones(len(rows), bool), 0)
+                terms += basis(score, knots)
+            chance[rows] = expit(_log_odds(terms, observed))
         return chance.clip(_LEAST_CHANCE)
 
 
-def _logistic(design: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Fitted chances by Newton's method. A faint ridge keeps it finite where gaps are certain."""
+def _log_odds(terms: list[np.ndarray], target: np.ndarray) -> np.ndarray:
+    """A logistic fit by Newton's method. A faint ridge keeps it finite where gaps are certain."""
+    design = np.vstack([np.ones(len(target)), *terms])
     ridge = 1e-3 * np.eye(len(design))
     slopes, chance = np.zeros(len(design)), np.full(len(target), 0.5)
     for _ in range(25):
@@ -169,4 +175,4 @@ def _logistic(design: np.ndarray, target: np.ndarray) -> np.ndarray:
         previous, chance = chance, expit(slopes @ design)
         if abs(chance - previous).max() < 1e-3:
             break
-    return chance
+    return slopes @ design
