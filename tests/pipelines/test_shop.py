@@ -204,7 +204,10 @@ def test_the_log_is_monitored_and_trains_the_next_model(campaign):
     assert found["runs"][0]["spend"] == pytest.approx(spend)
     assert found["gain"]["value"] == pytest.approx(0.3 * (revenue - left_alone).sum() - spend)
     assert found["drift"]["features"]["age"] < 0.02
-    pooled = load_rows(edit(campaign.file, experiment={"include_decisions": True})).sample
+    rows = load_rows(edit(campaign.file, experiment={"include_decisions": True}))
+    pooled, weights = rows.sample, rows.for_measuring.units.weights
+    variance = (1 / log.filter(like="probability_")).sum(axis=1).mean()
+    assert weights[0] / weights[-1] == pytest.approx(variance / 16, rel=0.01)
     assert (len(pooled), pooled.units.clusters.max() + 1) == (16_000, 8000)
     logged = {"table": "../output/coupons/decisions", "time": "as_of", "include_decisions": False}
     alone = load_rows(edit(campaign.file, experiment=logged)).sample

@@ -95,7 +95,7 @@ def _analyze(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     name = table.resolve().stem.replace("*", "") or "analysis"
     path = report_path(arguments.output or f"{name}-report.html")
     if is_campaign:
-        from liftline.pipelines.experiment import analyze_campaign
+        from liftline.pipelines.deep_dive import analyze_campaign
 
         analysis = analyze_campaign(table, **options)
     else:

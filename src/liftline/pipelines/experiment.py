@@ -3,41 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
-from scipy import stats
 
 from liftline.data import Source
-from liftline.data.source import folded
 from liftline.errors import LiftlineError
 from liftline.features import EventOutcome, FeatureSet, FeatureTable, build_table, log_end
 from liftline.inference import Sample
+from liftline.inference.arrays import Floats
 from liftline.inference.balance import refuse_predictable_arms
 from liftline.inference.labels import as_column, as_numbers, encode_outcome, spelling
 from liftline.pipelines.campaign import Campaign, Experiment
-from liftline.pipelines.ledger import OFFER, PROBABILITY, TIME, Ledger, ScoringRun, customer_keys
-from liftline.pipelines.loading import load_campaign
-
-if TYPE_CHECKING:
-    from liftline.analysis import Analysis
+from liftline.pipelines.chances import known_chances, precision, stated_chances
+from liftline.pipelines.ledger import OFFER, TIME, Ledger, ScoringRun, customer_keys
 
 OUTCOME = "liftline_outcome"
-_PERIODS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`sample` with its raw `features`. `keys` name what must stay on one side of any split."""
+    """`sample` with its raw `features`. `keys` name what must stay on one side of any split.
+    `precision` is how much a row of each design counts where several are pooled."""
 
     sample: Sample
     features: pd.DataFrame
     keys: pd.Series
     fingerprints: dict[str, str]
     notes: list[str]
+    precision: Floats | None = None
+
+    @property
+    def for_measuring(self) -> Sample:
+        """A decision log gives most arms a tiny chance. Counted like a row of the test, each of
+        its rows would add far more noise to an estimate than it took away."""
+        if self.precision is None:
+            return self.sample
+        units = self.sample.units
+        weights = units.weights * self.precision
+        return replace(self.sample, units=replace(units, weights=weights / weights.mean()))
 
 
 def experiment_tables(campaign: Campaign, features: FeatureSet | None = None) -> list[FeatureTable]:
@@ -51,7 +55,7 @@ def experiment_table(
     features: FeatureSet | None,
     keep: Sequence[str] = (),
 ) -> FeatureTable:
-    outcome, chances = experiment.outcome, _propensity(experiment).values()
+    outcome, chances = experiment.outcome, stated_chances(experiment).values()
     roles = [experiment.treatment, outcome, experiment.weight, experiment.cluster, *chances, *keep]
     return build_table(
         experiment.table,
@@ -92,16 +96,6 @@ def _parts(campaign: Campaign) -> list[Experiment]:
     return [campaign.experiment, *(as_experiment(campaign, run) for run in runs)]
 
 
-def _propensity(experiment: Experiment) -> dict[str, float | str]:
-    """A decision log states its own probabilities."""
-    if experiment.propensity:
-        return experiment.propensity
-    columns, prefix = experiment.table.columns(), f"{PROBABILITY}_"
-    if not {PROBABILITY, TIME, OFFER} <= {folded(column) for column in columns}:
-        return {}
-    return {name[len(prefix) :]: name for name in columns if folded(name).startswith(prefix)}
-
-
 def load_rows(campaign: Campaign, features: FeatureSet | None = None) -> Rows:
     """With another version's `features`, the same rows in the same order as it would see them."""
     experiment, names = campaign.experiment, (features or campaign.features).names
@@ -111,7 +105,9 @@ def load_rows(campaign: Campaign, features: FeatureSet | None = None) -> Rows:
     for place, part in enumerate(_parts(campaign)):
         table = experiment_table(campaign, part, features)
         frame = table.read()
-        roles, chances = _roles(part, frame), _chances(part, frame, notes)
+        roles, chances = roles_of(part, frame), known_chances(part, frame, notes)
+        if experiment.include_decisions:
+            roles["precision"] = precision(chances)
         parts.append(pd.concat({"x": frame[names], "role": roles, "chance": chances}, axis=1))
         notes += table.notes
         fingerprints |= table.fingerprints | (
@@ -135,31 +131,11 @@ def load_rows(campaign: Campaign, features: FeatureSet | None = None) -> Rows:
     if features is None and experiment.assignment == "randomized":
         refuse_predictable_arms(sample, campaign.models.seed)
     del fingerprints["rows"]
-    return Rows(sample, whole["x"], roles["key"], fingerprints, list(dict.fromkeys(notes)))
+    pooled = roles["precision"].to_numpy() if len(parts) > 1 else None
+    return Rows(sample, whole["x"], roles["key"], fingerprints, [*dict.fromkeys(notes)], pooled)
 
 
-def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
-    """The deep-dive of a campaign's experiment. `options` add to, or overrule, what it says."""
-    from liftline.analysis import analyze
-
-    campaign = load_campaign(path)
-    experiment = campaign.experiment
-    # Further outcomes and segments may name any column of the table.
-    asked = folded(" ".join(map(str, options.values())))
-    taken = {folded(name) for name in campaign.features.names}
-    keep = [c for c in experiment.table.columns() if folded(c) in asked and folded(c) not in taken]
-    frame = experiment_table(campaign, experiment, None, keep).read()
-    roles = {"treatment", "control", "assignment", "cluster", "id", "weight", "time", "positive"}
-    stated = experiment.model_dump(include=roles) | {
-        "outcome": experiment.outcome_name,
-        "features": campaign.features.names,
-        "propensity": _chances(experiment, frame, []) if _propensity(experiment) else None,
-        "title": campaign.name,
-    }
-    return analyze(frame.rename(columns={OUTCOME: experiment.outcome_name}), **stated | options)
-
-
-def _roles(experiment: Experiment, frame: pd.DataFrame) -> pd.DataFrame:
+def roles_of(experiment: Experiment, frame: pd.DataFrame) -> pd.DataFrame:
     keys = customer_keys(frame[experiment.id]) if experiment.id else frame.index.astype(str)
     if experiment.cluster:
         clusters = customer_keys(as_column(frame[experiment.cluster], "cluster"))
@@ -175,39 +151,3 @@ def _roles(experiment: Experiment, frame: pd.DataFrame) -> pd.DataFrame:
     arm = as_column(frame[experiment.treatment], "treatment").astype("category")
     arm = arm.map(lambda label: label if isinstance(label, str) else spelling(label))
     return pd.DataFrame({"arm": arm, "outcome": frame[outcome], "weight": weight, "key": keys})
-
-
-def _chances(experiment: Experiment, frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Each row's known chance of each arm; no columns if they have to be estimated."""
-    if stated := _propensity(experiment):
-        chances = pd.DataFrame(
-            {
-                spelling(arm): frame[chance] if isinstance(chance, str) else chance
-                for arm, chance in stated.items()
-            },
-            frame.index,
-        ).apply(pd.to_numeric, errors="coerce")
-        if experiment.control is not None and spelling(experiment.control) not in chances:
-            chances[spelling(experiment.control)] = (1 - chances.sum(axis=1)).clip(0)
-        return chances
-    if experiment.assignment == "observational":
-        return frame[[]]
-    codes, labels = pd.factorize(frame[experiment.treatment])
-    arm, arms = pd.factorize(labels.map(spelling))
-    arm, period = arm[codes], np.zeros(len(frame), np.intp)
-    if experiment.time:
-        times = frame[experiment.time]
-        places = times.rank(method="min", pct=True) * _PERIODS // 1
-        period = pd.factorize(times if times.nunique() <= 5 * _PERIODS else places)[0]
-    weights = as_numbers(frame[experiment.weight], "weight") if experiment.weight else None
-    shape = period.max() + 1, len(arms)
-    counts = np.bincount(period * shape[1] + arm, weights, shape[0] * shape[1]).reshape(shape)
-    # Pooling periods with different splits would mistake a good week for a good offer.
-    if (
-        min(shape) > 1
-        and stats.chi2_contingency(counts * len(arm) / counts.sum() + 1e-9).pvalue < 1e-4
-    ):
-        notes.append("The split between arms changed over time, so each period's own is used.")
-    else:
-        counts, period = counts.sum(axis=0, keepdims=True), 0 * period
-    return pd.DataFrame((counts / counts.sum(axis=1, keepdims=True))[period], frame.index, arms)

@@ -13,6 +13,7 @@ from liftline.inference import Estimate
 from liftline.inference.balance import balance
 from liftline.mlflow_config.deployment import Pricing
 from liftline.mlflow_config.tracking import Record
+from liftline.pipelines.assumptions import unchecked_features
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.grading import THIS_POLICY, Earnings, Evidence, Grade
 from liftline.pipelines.promotion import registry_of
@@ -56,7 +57,12 @@ def findings(campaign: Campaign, training: Training, evidence: Evidence) -> list
         lines.append(
             "Offers were not randomised: all this holds only if the features explain who got them."
         )
-    return [*lines, *filter(None, [overlap.note]), *training.rows.notes]
+    return [
+        *lines,
+        *filter(None, [overlap.note]),
+        *training.rows.notes,
+        *unchecked_features(campaign),
+    ]
 
 
 def register(campaign: Campaign, training: Training, evidence: Evidence) -> int:

@@ -51,7 +51,7 @@ def train(campaign: Campaign) -> Training:
     rows = load_rows(campaign)
     sample = rows.sample
     _check_policy(campaign, sample)
-    everyone = _cross_fit(campaign, sample)
+    everyone = _cross_fit(campaign, rows.for_measuring)
     # A customer's side follows from the id alone, so no version ever trains on another's test.
     draw = draws(rows.keys, "held out")
     held = draw < settings.held_out
@@ -70,7 +70,7 @@ def train(campaign: Campaign) -> Training:
         log.info("  fitting %s on %s rows", name, f"{len(fitting):,}")
         model.fit_shared(crossfit)
     losses = _losses(
-        campaign, models, sample.take(~held), np.flatnonzero(~held).searchsorted(choosing)
+        campaign, models, everyone.sample.take(~held), np.flatnonzero(~held).searchsorted(choosing)
     )
     winner = _choose(models, losses)
     offered = np.flatnonzero(crossfit.sample.arm)

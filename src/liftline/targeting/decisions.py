@@ -12,7 +12,7 @@ from liftline.inference.arrays import Floats, Ints, Mask, Rows
 from liftline.targeting.allocation import Allocation, Menu, solve
 
 # Exploration is scaled down where it would take more than this share of the budget or of a cap.
-_EXPLORATION_LIMIT = 0.25
+_EXPLORATION_LIMIT = 0.1
 
 
 def draws(ids: pd.Series, salt: str) -> Floats:

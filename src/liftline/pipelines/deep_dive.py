@@ -1,0 +1,30 @@
+"""A campaign's experiment as the input of an A/B deep-dive."""
+
+from pathlib import Path
+from typing import Any
+
+from liftline.analysis import Analysis, analyze
+from liftline.data.source import folded
+from liftline.pipelines.assumptions import with_graph
+from liftline.pipelines.chances import known_chances, stated_chances
+from liftline.pipelines.experiment import OUTCOME, experiment_table
+from liftline.pipelines.loading import load_campaign
+
+
+def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
+    """The deep-dive of a campaign's experiment. `options` add to, or overrule, what it says."""
+    campaign = with_graph(load_campaign(path))
+    experiment = campaign.experiment
+    # Further outcomes and segments may name any column of the table.
+    asked = folded(" ".join(map(str, options.values())))
+    taken = {folded(name) for name in campaign.features.names}
+    keep = [c for c in experiment.table.columns() if folded(c) in asked and folded(c) not in taken]
+    frame = experiment_table(campaign, experiment, None, keep).read()
+    roles = {"treatment", "control", "assignment", "cluster", "id", "weight", "time", "positive"}
+    stated = experiment.model_dump(include=roles) | {
+        "outcome": experiment.outcome_name,
+        "features": campaign.features.names,
+        "propensity": known_chances(experiment, frame, []) if stated_chances(experiment) else None,
+        "title": campaign.name,
+    }
+    return analyze(frame.rename(columns={OUTCOME: experiment.outcome_name}), **stated | options)
