@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import csv
 from pathlib import Path
 from typing import Any
 
+from liftline.cli.tables import (
+    READING,
+    add_reading_options,
+    comma_separated,
+    options_given,
+    table_source,
+)
 from liftline.errors import LiftlineError
 
 _LISTS = {
@@ -22,7 +28,6 @@ _COLUMNS = {
     "time": "when each row was assigned, to notice a split that changed",
     "propensity": "the column of each row's known chance of the one offer",
 }
-_READING = ("sheet", "header_row", "encoding", "separator", "decimal", "date_format", "timezone")
 _OTHERS = ("control", "split", "assignment", "positive", "lower_is_better", "title", "random_state")
 
 
@@ -33,7 +38,7 @@ def add_command(commands: Any) -> None:
     add("table", type=Path, metavar="TABLE", help="a table, or a campaign's YAML file")
     add("--control", metavar="LABEL", help="the control arm")
     for name, meaning in _LISTS.items():
-        add(f"--{name}", type=_items, action="extend", metavar="A,B", help=meaning)
+        add(f"--{name}", type=comma_separated, action="extend", metavar="A,B", help=meaning)
     for name, meaning in _COLUMNS.items():
         add(f"--{name}", metavar="COLUMN", help=meaning)
     add("--split", type=_split, metavar="A=90,B=10", help="each arm's planned share")
@@ -44,49 +49,24 @@ def add_command(commands: Any) -> None:
     add("--seed", dest="random_state", type=int, metavar="N", help="for the splits; by default 0")
     add("--output", type=Path, metavar="FILE", help=".html or .json; by default TABLE-report.html")
     add("--mlflow", nargs="?", const="", metavar="URI", help="also log the report to MLflow")
-    reading = parser.add_argument_group("how to read the table, where that is ambiguous")
-    for name in _READING:
-        reading.add_argument(f"--{name.replace('_', '-')}")
+    add_reading_options(parser)
     parser.set_defaults(handler=_analyze)
-
-
-def _items(text: str) -> list[str]:
-    """Double quotes keep a name that holds a comma whole."""
-    names = next(csv.reader([text], skipinitialspace=True))
-    return [name.strip() for name in names if name.strip()]
 
 
 def _split(text: str) -> dict[str, float]:
     try:
-        pairs = (item.rsplit("=", 1) for item in _items(text))
+        pairs = (item.rsplit("=", 1) for item in comma_separated(text))
         return {arm: float(share.rstrip("%")) for arm, share in pairs}
     except ValueError:
         raise argparse.ArgumentTypeError("write each arm and its share, as A=90,B=10") from None
 
 
-def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
-
-def _source(path: Path, reading: dict[str, Any]) -> Any:
-    from pydantic import ValidationError
-
-    from liftline.data import Source
-
-    try:
-        return Source(path=path, **reading)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        flag, cause = str(problem["loc"][0]).replace("_", "-"), problem["msg"]
-        raise LiftlineError(f"--{flag}: {cause.removeprefix('Value error, ')}") from error
-
-
 def _analyze(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
-    options, table = _given(arguments, (*_LISTS, *_COLUMNS, *_OTHERS)), arguments.table
+    options, table = options_given(arguments, (*_LISTS, *_COLUMNS, *_OTHERS)), arguments.table
     is_campaign = table.suffix.lower() in (".yaml", ".yml")
     if not is_campaign and not {"treatment", "outcome"} <= options.keys():
         raise LiftlineError("For a table, name its columns with --treatment and --outcome.")
-    if is_campaign and _given(arguments, _READING):
+    if is_campaign and options_given(arguments, READING):
         raise LiftlineError("A campaign says how to read its tables. Set that option in its file.")
 
     from liftline.analysis import analyze
@@ -99,7 +79,7 @@ def _analyze(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
 
         analysis = analyze_campaign(table, **options)
     else:
-        analysis = analyze(_source(table, _given(arguments, _READING)), **options)
+        analysis = analyze(table_source(table, arguments), **options)
     analysis.save(path)
     if arguments.mlflow is not None:
         analysis.log(arguments.mlflow, name=name)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from liftline.cli.analyze import _READING, _given, _items, _source
 from liftline.cli.campaigns import Output
+from liftline.cli.tables import add_reading_options, comma_separated, options_given, table_source
 from liftline.errors import LiftlineError
 
 _ADJUSTING = ("aipw", "regression", "ipw", "stratification", "matching", "dml", "all")
@@ -26,7 +26,7 @@ _ROUTES = {
 _IMPLIED = {"instrument": "2sls", "mediator": "front_door", "second_treatment": "interaction"}
 _IMPLIED |= dict.fromkeys(["unit", "time", "start"], "did")
 _COLUMN: dict[str, Any] = {"metavar": "COLUMN"}
-_COLUMNS: dict[str, Any] = {"metavar": "A,B", "type": _items, "action": "extend"}
+_COLUMNS: dict[str, Any] = {"metavar": "A,B", "type": comma_separated, "action": "extend"}
 _COUNT: dict[str, Any] = {"metavar": "N", "type": int}
 _FILE: dict[str, Any] = {"metavar": "FILE", "type": Path}
 _OFF: dict[str, Any] = {"action": "store_const", "const": False}
@@ -106,14 +106,12 @@ def add_command(commands: Any) -> None:
         group = parser.add_argument_group(title)
         for flag, (meaning, how) in flags.items():
             group.add_argument(_spelt([flag]), help=meaning, **how)
-    reading = parser.add_argument_group("how to read the table, where that is ambiguous")
-    for name in _READING:
-        reading.add_argument(_spelt([name]))
+    add_reading_options(parser)
     parser.set_defaults(handler=_effect)
 
 
 def _effect(options: argparse.Namespace) -> Output:
-    given = _given(options, tuple(flag for group in _FLAGS.values() for flag in group))
+    given = options_given(options, tuple(flag for group in _FLAGS.values() for flag in group))
     method = options.method or next((_IMPLIED[flag] for flag in _IMPLIED if flag in given), "aipw")
     _check_outputs(options)
 
@@ -212,7 +210,7 @@ def _table(options: argparse.Namespace, given: dict[str, Any]) -> Any:
     from liftline.graphs.names import match
     from liftline.inference.labels import encode_outcome
 
-    source = _source(options.table, _given(options, _READING))
+    source = table_source(options.table, options)
     names = [name for flag in _NAMING for name in listed(given.get(flag))]
     if str(options.propensity).lower() in ("randomized", "randomised"):
         names.remove(options.propensity)
