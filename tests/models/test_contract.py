@@ -14,15 +14,26 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.models import LEARNERS, load
+from liftline.models import BLR, LEARNERS, load
+from liftline.models.neural import NEURAL_LEARNERS
 from tests.simulate import campaign
 
 TRAINING, FRESH = campaign(), campaign(1000, seed=1)
 
 
-@pytest.fixture(scope="module", params=LEARNERS)
+NAMES = [
+    pytest.param(name, marks=pytest.mark.slow if name in NEURAL_LEARNERS else ())
+    for name in LEARNERS
+]
+
+
+@pytest.fixture(scope="module", params=NAMES)
 def learner(request):
-    return LEARNERS[request.param](control="holdout")
+    model = LEARNERS[request.param](control="holdout")
+    # The neural learners share their averaging, so only TARNet pays for it here.
+    if request.param in NEURAL_LEARNERS.keys() - {"tarnet"}:
+        model.set_params(networks=1)
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +45,11 @@ def fit(learner, data, propensity="randomized", **keywords):
     return clone(learner).fit(*data.data, propensity=propensity, **keywords)
 
 
-def correlation(predicted, truth):
-    return np.corrcoef(predicted, truth)[0, 1]
+def assert_follows(model, predicted, truth, correlation):
+    if isinstance(model, BLR):  # by its definition
+        assert np.ptp(predicted) < 1e-6
+    else:
+        assert np.corrcoef(predicted, truth)[0, 1] > correlation
 
 
 def test_effects_are_against_the_named_control_and_labelled_by_offer(fitted):
@@ -44,12 +58,16 @@ def test_effects_are_against_the_named_control_and_labelled_by_offer(fitted):
     assert list(effects.columns) == ["email"]
     assert effects.index.equals(X.index)
     assert effects.email.mean() == pytest.approx(FRESH.truth.email.mean(), abs=0.15)
-    assert correlation(effects.email, FRESH.truth.email) > 0.8
+    assert_follows(fitted, effects.email, FRESH.truth.email, 0.8)
     np.testing.assert_array_equal(fitted.predict(X), effects.email)
 
 
 def test_several_offers_stand_in_natural_order(learner):
     data = campaign(4000, offers=("off_5", "off_10"))
+    if getattr(learner, "two_arms_only", False):
+        with pytest.raises(LiftlineError, match="defined for two arms, and there are 3"):
+            fit(learner, data)
+        return
     model = fit(learner, data)
     assert model.predict(data.X).shape == (4000, 2)
     assert list(model.effects(data.X).columns) == ["off_5", "off_10"]
@@ -68,7 +86,7 @@ def test_each_kind_of_outcome_gets_effects_in_its_own_units(learner, outcome):
     fresh = campaign(1000, seed=1, outcome=outcome)
     effects = fit(learner, data).predict(fresh.X)
     assert effects.mean() == pytest.approx(fresh.truth.email.mean(), rel=0.25)
-    assert correlation(effects, fresh.truth.email) > 0.6
+    assert_follows(learner, effects, fresh.truth.email, 0.6)
 
 
 def test_confounding_is_not_taken_for_an_effect(learner):

@@ -75,6 +75,8 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
             return value.item()
         case None | bool() | int() | float() | str():
             return value
+        case Path():
+            return str(value)
         case list():
             return [_encode(item, archive) for item in value]
         case tuple():

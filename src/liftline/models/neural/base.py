@@ -90,7 +90,10 @@ class NeuralLearner(OutcomeLearner):
                 f"{type(self).__name__} is defined for two arms, and there are {len(arms)}. "
                 "Use TARNet or CFR, or fit each offer against the control."
             )
-        compiled()  # a missing extra is reported before any work is done
+        # Mistakes in these, and a missing extra, are reported before any work is done.
+        self._terms()
+        self._architecture(len(crossfit.sample.arms))
+        compiled()
         return super()._fit(crossfit)
 
     def _fit_outcomes(self, crossfit: CrossFit) -> Ensemble:
@@ -102,7 +105,9 @@ class NeuralLearner(OutcomeLearner):
         sharing = problem.architecture.sharing[: len(sample.arms)]
         architecture = replace(problem.architecture, sharing=sharing)
         stopped, finished = zip(*trained, strict=True)
-        ensemble = Ensemble(problem.inputs, problem.scale, architecture, stopped)
+        seen = sample.outcome[sample.units.weights > 0]
+        limits = float(seen.min() - np.ptp(seen)), float(seen.max() + np.ptp(seen))
+        ensemble = Ensemble(problem.inputs, problem.scale, architecture, stopped, limits)
         ensemble = calibrated(ensemble, crossfit, [split.held for split in splits])
         return replace(ensemble, networks=finished)
 

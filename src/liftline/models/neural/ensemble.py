@@ -22,6 +22,7 @@ _BLOCK_ROWS = 2048
 class Ensemble:
     """The mean of several networks' outcomes, (rows, arms).
 
+    Outcomes stay within `limits`, since a network can grow exponentially on rows unlike any it saw.
     Arms differ by their `typical` amounts, plus the share `trust` of what a row adds to those.
     """
 
@@ -29,6 +30,7 @@ class Ensemble:
     scale: OutcomeScale
     architecture: Architecture
     networks: tuple[Weights, ...]
+    limits: tuple[float, float]
     trust: float = 1.0
     typical: Floats | float = 0.0
 
@@ -43,7 +45,7 @@ class Ensemble:
         """Every network's outcomes, (networks, rows, arms)."""
         shape = self.architecture
         responses = [shape.respond(each, shape.represent(each, inputs)) for each in self.networks]
-        return self.scale.expected(np.stack(responses))
+        return self.scale.expected(np.stack(responses)).clip(*self.limits)
 
     def represent(self, features: Features) -> Floats:
         """Every network's trunk output, (networks, rows, width)."""

@@ -26,7 +26,6 @@ _FINISHING_RATE, _FINISHING_ROUNDS = 0.2, 6
 _AVERAGING = 1.5 / _STEPS
 _LEAST_NOISE = 1e-4
 _BIAS_DECAY = 0.01
-T = dict(se=1.0, fin=6)
 
 
 def compiled() -> ModuleType:
@@ -36,8 +35,7 @@ def compiled() -> ModuleType:
     except ModuleNotFoundError as error:
         raise LiftlineError(
             "Training a neural learner needs JAX and optax. Install the `neural` extra: "
-            "`pip install '.[neural]'` in Liftline's folder, or `pip install jax optax`. "
-            "Scoring a trained one needs neither."
+            '`pip install ".[neural]"` in Liftline\'s folder. Scoring a trained one needs neither.'
         ) from error
     return compiled
 
@@ -90,14 +88,15 @@ class Training:
         noise = self._until_stalled(loop, batches, rows.take(split.held))
         stopped = loop.weights()
         everyone = Batches(rows, np.concatenate([split.fitted, split.held]), split.rng)
-        for _ in range(T["fin"]):
+        for _ in range(_FINISHING_ROUNDS):
             self._round(loop, everyone, _FINISHING_RATE, noise)
         return Trained(stopped, loop.weights())
 
     def _until_stalled(self, loop: Loop, batches: Batches, held: Rows) -> float:
         """Leave `loop` at its last state that was not clearly worse than its best one.
 
-        The very best is often luck, and stopping there would leave the network undertrained.
+        "Clearly" is by a standard error. The very best is often luck,
+        and stopping there would leave the network undertrained.
         """
         shares = held.weight / held.weight.sum(dtype=float)
         best, kept = self._grade(loop.weights(), held), loop.state
@@ -107,7 +106,7 @@ class Training:
             grade = self._grade(loop.weights(), held)
             changes = grade.errors - best.errors
             change = shares @ changes
-            if change <= T["se"] * np.linalg.norm(shares * (changes - change)):
+            if change <= np.linalg.norm(shares * (changes - change)):
                 kept = loop.state
             stalled = 0 if change < -0.25 * best.noise / len(shares) else stalled + 1
             best = grade if change < 0 else best
