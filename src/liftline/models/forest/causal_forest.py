@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
-
-import numpy as np
+from typing import Any
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
 from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
-from liftline.inference.nuisances import Residuals
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.forest.ensemble import grow_forest
 from liftline.models.forest.predictor import Forest
-from liftline.models.intervals import IntervalModel
+from liftline.models.forest.tree_model import TreeModel, Uncentred
 
 _MIN_TREES_FOR_INTERVALS = 20
 
 
 @stored("causal_forest")
 @dataclass(eq=False, repr=False, kw_only=True)
-class CausalForest(IntervalModel):
+class CausalForest(TreeModel):
     """An honest generalised random forest (Athey, Tibshirani and Wager, 2019).
 
     Each tree draws `max_samples` of the rows, a share or a count. Half of them choose its splits,
@@ -40,23 +36,6 @@ class CausalForest(IntervalModel):
     n_jobs: int | None = None
     continuous: bool = False
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        treatment: Any,
-        *,
-        propensity: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-    ) -> Self:
-        """As `UpliftModel.fit`, with a quicker default centring if the propensity is known."""
-        sample = self._sample(X, y, treatment, propensity, sample_weight, groups)
-        crossfit = self._cross_fit(sample)
-        if sample.propensity is not None and self.outcome_model is None and self.folds is None:
-            crossfit = _LeftToTheForest(sample, seed=crossfit.seed)
-        return self.fit_shared(crossfit)
-
     def _fit(self, crossfit: CrossFit) -> Predictor:
         forest, self._out_of_bag = grow_forest(
             crossfit.sample.features,
@@ -68,7 +47,7 @@ class CausalForest(IntervalModel):
             max_features=self.max_features,
             n_jobs=self.n_jobs,
             seed=crossfit.seed,
-            centre=isinstance(crossfit, _LeftToTheForest),
+            centre=isinstance(crossfit, Uncentred),
         )
         return forest
 
@@ -110,15 +89,3 @@ class CausalForest(IntervalModel):
             )
         effects, errors = forest.predict_with_errors(features, self.n_jobs)
         return effects, errors, forest.members - 1
-
-
-class _LeftToTheForest(CrossFit):
-    """Known propensities, and an outcome that has lost only its mean."""
-
-    @cached_property
-    def residuals(self) -> Residuals:
-        sample = self.sample
-        outcome = sample.outcome - sample.units.shares @ sample.outcome
-        if sample.dose is not None:
-            return Residuals(outcome, self.unexplained(sample.dose)[:, np.newaxis])
-        return Residuals(outcome, (sample.indicators - self.overlap.propensity)[:, 1:])

@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from liftline.inference import CrossFit, Estimate
+from liftline.inference import CrossFit, Estimate, Sample
 from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
+from liftline.inference.nuisances import Residuals
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.forest.binner import BINS
+from liftline.models.forest.centring import centred
 from liftline.models.forest.ensemble import require_count, require_share
 from liftline.models.forest.grower import Grower
 from liftline.models.forest.predictor import Forest
 from liftline.models.forest.rules import Rule
-from liftline.models.intervals import IntervalModel
+from liftline.models.forest.tree_model import TreeModel, Uncentred
 from liftline.models.least_squares import LeastSquares
 
 # A column's cuts overlap so much that they amount to about this many independent tests.
@@ -58,7 +60,7 @@ class HonestTree:
 
 @stored("causal_tree")
 @dataclass(eq=False, repr=False, kw_only=True)
-class CausalTree(IntervalModel):
+class CausalTree(TreeModel):
     """Half of the rows choose the segments, and the other half measure their effects.
 
     A split is made if chance alone would offer one as good with a probability under about
@@ -73,8 +75,10 @@ class CausalTree(IntervalModel):
     def _fit(self, crossfit: CrossFit) -> Predictor:
         require_count(max_depth=self.max_depth, min_samples_leaf=self.min_samples_leaf)
         require_share(split_p_value=self.split_p_value)
-        sample = crossfit.sample
-        grower = Grower.of(sample.features, crossfit.residuals, sample.units)
+        sample, residuals = crossfit.sample, crossfit.residuals
+        grower = Grower.of(sample.features, residuals, sample.units)
+        if isinstance(crossfit, Uncentred):
+            grower, residuals = centred(grower, residuals, crossfit.seed)
         columns, rng = len(grower.table.bins), np.random.default_rng([crossfit.seed, 3])
         chance = 1 - (1 - self.split_p_value) ** (1 / (columns * _TESTS_A_COLUMN))
         size = self.min_samples_leaf or max(25 / grower.arm_shares.min(), len(sample) / 200)
@@ -87,7 +91,7 @@ class CausalTree(IntervalModel):
         measuring = filling if len(structure.nodes) else np.concatenate([choosing, filling])
         measuring = measuring[np.argsort(leaf[measuring], kind="stable")]
         parts = np.split(measuring, np.flatnonzero(np.diff(leaf[measuring])) + 1)
-        estimates = np.stack([_measure(crossfit, grower, rows) for rows in parts], axis=1)
+        estimates = np.stack([_measure(sample, residuals, grower, rows) for rows in parts], axis=1)
         shares = np.bincount(leaf, sample.units.shares).astype(float)
         return HonestTree(structure, estimates, shares)
 
@@ -136,9 +140,9 @@ class CausalTree(IntervalModel):
         return values, errors, freedom
 
 
-def _measure(crossfit: CrossFit, grower: Grower, rows: Any) -> Floats:
+def _measure(sample: Sample, residuals: Residuals, grower: Grower, rows: Any) -> Floats:
     """One leaf's estimates, (3, offers). Without two rows of each arm, its error is unbounded."""
-    residuals, units = crossfit.residuals, crossfit.sample.units.take(rows)
+    units = sample.units.take(rows)
     offers = residuals.treatment.shape[1]
     counts = np.bincount(grower.table.values[rows, -1].astype(np.intp), minlength=offers + 1)
     if counts.min() < 2 or (units.clusters is not None and not units.clusters.any()):
@@ -148,7 +152,7 @@ def _measure(crossfit: CrossFit, grower: Grower, rows: Any) -> Floats:
     # The rarest arm limits how well the error itself is known.
     freedom = np.full(offers, min(fit.degrees_of_freedom, counts.min() - 1))
     errors = fit.covariance.diagonal()[:offers] ** 0.5
-    if crossfit.sample.binary and crossfit.sample.dose is None:
+    if sample.binary and sample.dose is None:
         # Rows with no sale show no spread, yet their rate may be up to 3 in that many rows.
         errors = np.maximum(errors, 1.5 / np.minimum(counts[0], counts[1:]))
     return np.array([fit.coefficients[:offers], errors, freedom])

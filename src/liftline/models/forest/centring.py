@@ -26,7 +26,14 @@ _LEAF = 20
 _LINEAR_COLUMNS = 40
 
 
-def expected_outcome(grower: Grower, outcome: Floats, seed: int) -> Floats:
+def centred(grower: Grower, residuals: Residuals, seed: int) -> tuple[Grower, Residuals]:
+    """Both, less what the features still predict of the outcome."""
+    expected = _expected_outcome(grower, residuals.outcome, seed)
+    residuals = Residuals(residuals.outcome - expected, residuals.treatment)
+    return grower.on(residuals), residuals
+
+
+def _expected_outcome(grower: Grower, outcome: Floats, seed: int) -> Floats:
     count = 3 if len(outcome) < _FEW_ROWS else 2
     folds = grower.units.folds(count, seed)
 

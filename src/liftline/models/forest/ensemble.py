@@ -11,7 +11,7 @@ from liftline.inference import Units
 from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
-from liftline.models.forest.centring import expected_outcome
+from liftline.models.forest.centring import centred
 from liftline.models.forest.grower import Grower
 from liftline.models.forest.predictor import Forest
 
@@ -45,9 +45,7 @@ def grow_forest(
     columns = _columns_tried(max_features, features.matrix.shape[1])
     grower = Grower.of(features, residuals, units, n_jobs)
     if centre:
-        outcome = residuals.outcome - expected_outcome(grower, residuals.outcome, seed)
-        residuals = Residuals(outcome, residuals.treatment)
-        grower = grower.on(residuals)
+        grower, residuals = centred(grower, residuals, seed)
     leaf = min_samples_leaf or _leaf_size(grower, residuals, columns, n_estimators, seed)
     forest, unused = grower.forest(n_estimators, grower.limits(leaf, columns), max_samples, seed)
     return forest, forest.predict_out_of_bag(grower.table.bins, unused, n_jobs)
