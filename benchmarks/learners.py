@@ -11,9 +11,12 @@ from lightgbm import LGBMRegressor
 from sklift.metrics import qini_auc_score
 
 from benchmarks.measure import timed
-from benchmarks.results import show
+from benchmarks.results import record, show
 from liftline import models
 from liftline.evaluation import qini
+from tests.evaluation.coverage import DESIGNS, coverage
+
+NAMES = ("S", "T", "X", "R", "DR")
 
 # LightGBM's own defaults, for both sides.
 SAME = models.Boosting(
@@ -35,20 +38,27 @@ def experiment(rows, seed=0):
     return X, y, treated, effect
 
 
-def ours(X, y, treated, settings):
-    shared = {"outcome_model": settings}
+def unfitted():
+    shared = {"outcome_model": SAME}
     five = [models.SLearner(**shared), models.TLearner(**shared)]
     five += [
-        learner(**shared, effect_model=settings)
+        learner(**shared, effect_model=SAME)
         for learner in (models.XLearner, models.RLearner, models.DRLearner)
     ]
-    return models.fit_together(five, X, y, treated, propensity="randomized")
+    return five
+
+
+def one_by_one(X, y, treated):
+    return [model.fit(X, y, treated, propensity="randomized") for model in unfitted()]
+
+
+def together(X, y, treated):
+    return models.fit_together(unfitted(), X, y, treated, propensity="randomized")
 
 
 def theirs(X, y, treated):
     five = [
-        getattr(meta, f"Base{name}Regressor")(learner=LGBMRegressor(verbose=-1))
-        for name in ("S", "T", "X", "R", "DR")
+        getattr(meta, f"Base{name}Regressor")(learner=LGBMRegressor(verbose=-1)) for name in NAMES
     ]
     for learner in five:
         learner.fit(X=X, treatment=treated, y=y, p=np.full(len(y), 0.5))
@@ -57,60 +67,46 @@ def theirs(X, y, treated):
 
 def learners(rows=500_000):
     data, (fresh, _, _, truth) = experiment(rows)[:3], experiment(20_000, seed=1)
-    runs = {
-        "causalml": timed(theirs, *data),
-        "Liftline, same settings": timed(ours, *data, SAME),
-        "Liftline, its defaults": timed(ours, *data, None),
-    }
+    peer, ours = timed(theirs, *data), timed(one_by_one, *data)
+    beside = {"peer": ("causalml", peer.seconds), "lead": 2}
+    record(f"Five meta-learners, {rows:,} x 20, one by one", ours.seconds, **beside)
+    record(f"Five meta-learners, {rows:,} x 20, together", timed(together, *data).seconds, **beside)
 
     def error(model):
         halves = {"p": np.full(len(fresh), 0.5)} if isinstance(model, meta.BaseXRegressor) else {}
         return float(np.sqrt(np.mean((model.predict(fresh, **halves).ravel() - truth) ** 2)))
 
-    show(
-        f"Five meta-learners, {rows:,} x 20 (target: 2x with the same settings)",
-        [
-            {
-                "library": name,
-                "seconds": run.seconds,
-                "speed-up": runs["causalml"].seconds / run.seconds,
-            }
-            | {
-                f"error {key}": error(m)
-                for key, m in zip(("S", "T", "X", "R", "DR"), run.result, strict=True)
-            }
-            for name, run in runs.items()
-        ],
-    )
+    errors = [
+        {"Library": name, **dict(zip(NAMES, map(error, run.result), strict=True))}
+        for name, run in (("causalml", peer), ("Liftline", ours))
+    ]
+    show(f"Error of the effects, {rows:,} rows", errors)
 
 
 def curves(rows=1_000_000):
     _, y, treated, effect = experiment(rows)
     y, score = (y > 1).astype(int), effect + np.random.default_rng(1).normal(size=rows)
     frame = pd.DataFrame({"y": y, "w": treated, "model": score})
-    runs = {
-        "Liftline, with an interval": timed(
-            lambda: qini(y, score, treated).area.interval(), repeats=3
-        ),
-        "scikit-uplift, without": timed(qini_auc_score, y, score, treated, repeats=3),
-        "causalml, with an interval": timed(lambda: qini_score(frame, return_ci=True)),
-    }
-    least = runs["Liftline, with an interval"].seconds
-    show(
-        f"Qini, {rows:,} rows (target: 50x causalml, 1x scikit-uplift)",
-        [
-            {"library": name, "seconds": run.seconds, "times ours": run.seconds / least}
-            for name, run in runs.items()
-        ],
-    )
+    work = f"Qini with its interval, {rows:,} rows"
+    ours = timed(lambda: qini(y, score, treated).area.interval(), repeats=3).seconds
+    bare = timed(qini_auc_score, y, score, treated, repeats=3).seconds
+    record(work, ours, peer=("scikit-uplift, no interval", bare), lead=1)
+    resampled = timed(lambda: qini_score(frame, return_ci=True)).seconds
+    record(work, ours, peer=("causalml", resampled), lead=50 if rows >= 1_000_000 else 2)
+
+
+def intervals():
+    rows = [{"Design": name, "Runs": DESIGNS[name]["runs"], **coverage(name)} for name in DESIGNS]
+    show("Coverage of 95% intervals", rows)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     cases = {
+        "small": lambda: (learners(5_000), curves(5_000)),
         "learners": learners,
         "qini": curves,
-        "small": lambda: (learners(5_000), curves(5_000)),
+        "coverage": intervals,
     }
     for case in sys.argv[1:] or cases:
         cases[case]()

@@ -27,7 +27,6 @@ def test_hillstrom_agrees_with_its_published_means(
     if outcome != "visit":
         edit(file, experiment={"outcome": outcome})
     result, _ = command("run", file)
-    print(result)
     for offer, mean in (("Mens E-Mail", mens), ("Womens E-Mail", womens)):
         found = result["effects"][offer]
         assert found["value"] == pytest.approx(
@@ -47,7 +46,6 @@ def test_complete_journey_reports_its_overlap(public_data, tmp_path):
             shutil.copy(file, tmp_path)
     subprocess.run([sys.executable, tmp_path / "prepare.py"], check=True)
     result, summary = command("run", tmp_path / "campaign.yaml", "--no-prefect")
-    print(summary)
     overlap, scores = result["overlap"], pd.read_parquet(result["scores"])
     assert overlap["rows"] < overlap["of"] == len(scores)
     assert overlap["note"] in summary
