@@ -75,3 +75,11 @@ def test_check_lists_or_rejects(run):
         {"first": "age", "second": "season", "given": ["spend"]}
     ]
     assert run("check", chain, "shop.csv")["rejected"] == 1
+
+
+def test_commands_take_the_options_for_reading_a_table(run):
+    table = pd.read_csv("shop.csv")
+    table.to_csv("latin.csv", sep=";", decimal=",", index=False, encoding="utf-16-le")
+    reading = "latin.csv", "--encoding", "utf-16-le", "--separator", ";", "--decimal", ","
+    assert run("discover", *reading) == run("discover", "shop.csv")
+    assert run("check", "age -> spend -> season", *reading)["rejected"] == 1

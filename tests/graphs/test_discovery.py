@@ -141,6 +141,7 @@ def test_unusable_tables_are_named(frame):
         (frame[["a", "b", "a"]], "'a' appears twice"),
         (frame.assign(b=np.inf), "infinite"),
         (pd.DataFrame(np.random.default_rng(0).integers(0, 3, (40, 501))), "limit of 500"),
+        (pd.DataFrame(np.zeros((1, 2_001))), "limit of 2,000"),
     ]:
         with pytest.raises(LiftlineError, match=message):
             discover(table)
@@ -160,6 +161,14 @@ def test_a_useless_column_is_named_and_changes_nothing(frame, column, message):
     with pytest.warns(LiftlineWarning, match=message):
         found = discover(frame.assign(z=column(frame)))
     assert networks.arcs(found) == networks.equivalence_class(SHAPE)
+
+
+@pytest.mark.parametrize("stray", ["High", "high.", "\uff48igh"])
+def test_a_stray_spelling_of_a_category_is_named(frame, stray):
+    frame["b"] = np.where(frame["b"] > 0, "high", "low")
+    frame.loc[2_000, "b"] = stray
+    with pytest.warns(LiftlineWarning, match=f"'b' holds 'high' and '{stray}'"):
+        discover(frame)
 
 
 def test_a_total_beside_its_parts_skips_tests_and_says_so(frame):
@@ -188,6 +197,16 @@ def test_a_search_that_would_explode_stops_and_says_so():
     assert not found.complete
     assert found.tests <= 20_000 + 435
     assert discover(frame, max_given=0).tests == 435
+
+
+def test_the_limit_holds_for_the_tests_that_give_directions():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(5_000, 30)))
+    with pytest.warns(LiftlineWarning, match="limit of 100 tests"):
+        found = discover(
+            frame.assign(hub=random.normal(frame.sum(axis=1))), max_given=0, max_tests=100
+        )
+    assert (found.tests, found.directed, found.complete) == (465, (), False)
 
 
 def test_stability_tells_firm_edges_from_shaky_ones(frame):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis.strategies import integers
 
 from liftline.errors import LiftlineError
-from liftline.graphs import CausalGraph, read_graph
+from liftline.graphs import CausalGraph, identify, read_graph
 from tests.graphs.models import BinaryModel, equal, examples, random_graph, subsets
 
 EXPECTED = CausalGraph(
@@ -81,6 +81,20 @@ def test_dagitty_marks_the_question():
 def test_mistakes_are_named(text, message):
     with pytest.raises(LiftlineError, match=message):
         read_graph(text)
+
+
+def test_graphs_over_a_limit_are_refused(tmp_path):
+    names = [f"v{number}" for number in range(501)]
+    (path := tmp_path / "table.csv").write_text("1,2\n" * 300_000)
+    for call, message in [
+        (lambda: read_graph(path), "1,000,000 characters"),
+        (lambda: read_graph(f"{','.join(names)} -> {',w'.join(names)}"), "100,000 edges"),
+        (lambda: identify(CausalGraph(nodes=names), "v0", "v1"), "500 nodes"),
+        (lambda: identify(CausalGraph(combinations(names[:101], 2)), "v0", "v1"), "5,000 edges"),
+        (CausalGraph(nodes=names[:101]).independencies, "100 observed nodes"),
+    ]:
+        with pytest.raises(LiftlineError, match=message):
+            call()
 
 
 @examples(50)

@@ -79,3 +79,29 @@ def test_the_closed_form_is_the_mean_of_real_permutations():
     redrawn = (random.permutation(driver)[: kept.sum()] - driver[kept] for _ in range(400))
     naive = np.mean([np.corrcoef((pair + np.outer(shift, slopes)).T)[0, 1] for shift in redrawn])
     assert np.sqrt(-np.expm1(-statistic / rows)) == pytest.approx(naive, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("correction", "causes", "steepness"),
+    [
+        ("permutation", {0: [2]}, 4),
+        ("permutation", {0: [2], 2: [3]}, 4),
+        ("permutation", {0: [2], 2: [0]}, 1),
+        ("weighting", {0: [2]}, 1),
+    ],
+)
+def test_corrected_tests_keep_their_level(correction, causes, steepness):
+    random, found = np.random.default_rng(6), []
+    for _ in range(300):
+        a, b = random.normal(size=(2, 1_000))
+        c = random.normal(a + b, 0.5)
+        whole = np.c_[a, b, c, random.normal(c)]
+        gappy, scores = whole.copy(), whole / whole.std(axis=0)
+        for at, (cause,) in causes.items():
+            gappy[random.random(1_000) < expit(steepness * scores[:, cause]), at] = np.nan
+        tests = CorrectedTests(
+            prepared(pd.DataFrame(gappy).rename(columns=str)), causes, correction
+        )
+        found.append(tests(np.array([[0, 1]]))[0, 0])
+    # A chi-square with one degree of freedom has mean 1, and this mean a standard error of 0.08.
+    assert np.mean(found) == pytest.approx(1, abs=0.25)

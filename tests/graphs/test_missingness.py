@@ -1,3 +1,6 @@
+from collections import Counter
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,22 +74,26 @@ def test_random_gaps_look_random():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Skipped")
 @pytest.mark.parametrize("mechanism", ["MAR", "MNAR"])
 def test_with_more_rows_it_nears_the_complete_result_and_deletion_does_not(mechanism):
-    gaps = {}
-    for rows in (1_000, 50_000):
-        for seed in range(700, 710):
-            random = np.random.default_rng(seed)
-            dag = networks.random_dag(14, 2.5, random)
-            whole = networks.gaussian(dag, rows, random)
-            frame = networks.with_gaps(dag, whole, mechanism, random)[0]
-            for correction in ("permutation", "weighting", "none"):
-                found = discover(frame, 0.001, correction=correction).skeleton()
-                distance = len(found ^ discover(whole, 0.001).skeleton())
-                gaps[correction, rows] = gaps.get((correction, rows), 0) + distance
+    # A correction only removes edges, so it is held to the false ones. A true edge too weak for
+    # the rows left counts in the distance alone.
+    distance, false = Counter(), Counter()
+    for rows, seed in product((1_000, 50_000), range(700, 710)):
+        random = np.random.default_rng(seed)
+        dag = networks.random_dag(14, 2.5, random)
+        whole = networks.gaussian(dag, rows, random)
+        frame = networks.with_gaps(dag, whole, mechanism, random)[0]
+        complete = discover(whole, 0.001).skeleton()
+        for correction in ("permutation", "weighting", "none"):
+            found = discover(frame, 0.001, correction=correction).skeleton()
+            distance[correction, rows] += len(found ^ complete)
+            false[correction, rows] += len(found - set(map(frozenset, dag.edges)))
+    assert distance["none", 50_000] > distance["none", 1_000]
     for correction in ("permutation", "weighting"):
-        assert gaps[correction, 50_000] < gaps[correction, 1_000], gaps
-        assert gaps[correction, 50_000] < gaps["none", 50_000] / 4, gaps
+        assert distance[correction, 50_000] < distance[correction, 1_000], distance
+        assert false[correction, 50_000] < false["none", 50_000] / 4, false
 
 
 @pytest.mark.slow

@@ -31,6 +31,8 @@ def test_names_come_back_as_the_table_spells_them():
     graph = read_graph("Past Spend -> Offer; past  spend -> Y; AGE -> y; offer -> y")
     columns = ["PAST SPEND ", "age", "offer", "y"]
     assert choose_strategy(graph, " offer", "y", available=columns).adjust == ("age", "PAST SPEND ")
+    accented = read_graph("caf\u00e9 -> t, y; t -> y")
+    assert choose_strategy(accented, "t", "y", available=["cafe\u0301"]).adjust == ("cafe\u0301",)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from liftline.cli.campaigns import Output
+from liftline.cli.tables import add_reading_options, comma_separated, table_source
 from liftline.errors import LiftlineError
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -26,9 +27,13 @@ def add_command(commands: Any) -> None:
         _names(identify, f"--{role}", "by default, the one that the graph marks")
     _names(identify, "--given", "give the effect for each value of these")
     _names(identify, "--adjust", "check and complete this adjustment set")
-    identify.add_argument("--data", metavar="TABLE", help="evaluate the formula on discrete data")
-    discover.add_argument("table", metavar="TABLE")
-    check.add_argument("table", metavar="TABLE", nargs="?", help="without it, only list them")
+    identify.add_argument(
+        "--data", metavar="TABLE", type=Path, help="evaluate the formula on discrete data"
+    )
+    discover.add_argument("table", metavar="TABLE", type=Path)
+    check.add_argument(
+        "table", metavar="TABLE", type=Path, nargs="?", help="without it, only list them"
+    )
     draw.add_argument("draw", metavar="FILE", type=Path, help="a .png, .svg or .pdf file")
     _discovery_options(discover)
     for job in (discover, check):
@@ -37,6 +42,8 @@ def add_command(commands: Any) -> None:
         _names(job, "--continuous", "columns to take as numbers")
     for job in (identify, discover):
         job.add_argument("--draw", metavar="FILE", type=Path, help="a .png, .svg or .pdf file")
+    for job in (identify, discover, check):
+        add_reading_options(job)
 
 
 def _job(jobs: Any, name: str, purpose: str, handler: Any) -> ArgumentParser:
@@ -45,12 +52,10 @@ def _job(jobs: Any, name: str, purpose: str, handler: Any) -> ArgumentParser:
     return job
 
 
-def _split(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def _names(job: ArgumentParser, flag: str, purpose: str, action: str = "extend") -> None:
-    job.add_argument(flag, metavar="A,B", type=_split, action=action, default=[], help=purpose)
+    job.add_argument(
+        flag, metavar="A,B", type=comma_separated, action=action, default=[], help=purpose
+    )
 
 
 def _discovery_options(job: ArgumentParser) -> None:
@@ -77,7 +82,7 @@ def _identify(options: Namespace) -> Output:
     if options.data:
         from liftline.data import read_table
 
-        table = read_table(options.data)
+        table = read_table(table_source(options.data, options))
         graph = graph.measuring([*table.columns, *treatment, *outcome])
     drawn = _drawn(graph, options.draw)
     formula = identify(graph, treatment, outcome, options.given)
@@ -144,7 +149,7 @@ def _discover(options: Namespace) -> Output:
         raise LiftlineError(f"{options.output} exists. Remove it, or name another --output.")
     passed = ("discrete", "continuous", "correction", "resamples", "max_given", "max_tests")
     found = discover(
-        read_table(options.table, options.columns or None),
+        read_table(table_source(options.table, options), options.columns or None),
         options.alpha,
         required=options.require,
         forbidden=options.forbid,
@@ -182,7 +187,8 @@ def _check(options: Namespace) -> Output:
     from liftline.graphs import check_graph
 
     kinds = {"discrete": options.discrete, "continuous": options.continuous}
-    table = check_graph(graph, read_table(options.table), options.alpha, **kinds)
+    frame = read_table(table_source(options.table, options))
+    table = check_graph(graph, frame, options.alpha, **kinds)
     tested, rejected = int(table["p_value"].count()), int(table["rejected"].sum())
     verdict = f"The data contradict {rejected or 'none'} of {tested} implied independencies."
     verdict += " An edge or a hidden cause may be missing." if rejected else " That is no proof."

@@ -3,6 +3,7 @@
 import networkx as nx
 
 from liftline.errors import LiftlineError
+from liftline.graphs import limits
 from liftline.graphs.graph import CausalGraph
 from liftline.graphs.names import Names
 from liftline.graphs.separation import ancestors, connected, cut, descendants
@@ -12,6 +13,9 @@ class Effect:
     """The parts of a graph that matter to the effect of `treatment` on `outcome`."""
 
     def __init__(self, graph: CausalGraph, treatment: Names, outcome: Names) -> None:
+        limits.check_size(len(graph.nodes), limits.MAX_EFFECT_NODES, "nodes for an effect")
+        edges = len(graph.edges + graph.bidirected)
+        limits.check_size(edges, limits.MAX_EFFECT_EDGES, "edges for an effect")
         self.graph = graph
         self.treatment, self.outcome = graph.find_apart(treatment, outcome)
         if not (self.treatment and self.outcome):

@@ -1,12 +1,14 @@
 """A frame's columns as the nodes of a graph."""
 
+import unicodedata
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from liftline.errors import LiftlineError
-from liftline.graphs.names import find
+from liftline.errors import LiftlineError, LiftlineWarning
+from liftline.graphs.names import find, folded
 
 
 def select(frame: pd.DataFrame, nodes: Iterable[str]) -> pd.DataFrame:
@@ -21,6 +23,21 @@ def select(frame: pd.DataFrame, nodes: Iterable[str]) -> pd.DataFrame:
     if not len(chosen):
         raise LiftlineError("The table has no rows.")
     return chosen.set_axis(nodes, axis="columns")
+
+
+def note_lookalikes(name: str, levels: Iterable[object]) -> None:
+    """They are not merged, since codes such as Aa and aa can differ in nothing else."""
+    first: dict[str, str] = {}
+    for level in (level for level in levels if isinstance(level, str)):
+        other = first.setdefault(folded(unicodedata.normalize("NFKC", level)).rstrip("."), level)
+        if other != level:
+            warnings.warn(
+                f"{name!r} holds {other!r} and {level!r}, which count as two categories. If they "
+                "are one, spell them alike.",
+                LiftlineWarning,
+                stacklevel=2,
+            )
+            return
 
 
 def refuse_gaps(frame: pd.DataFrame) -> None:

@@ -85,6 +85,7 @@ def discover(
     halves of the rows, to give `stability`. `max_given` caps the columns held fixed in one test.
     """
     names = sorted(map(str, pd.DataFrame(frame).columns))
+    _check_width(len(names), _LIMITS_ON_MOMENTS[0])
     _check_settings(alpha, correction, resamples, max_given, max_tests)
     knowledge = Knowledge.of(names, required, forbidden, tiers)
     columns, unusable = prepare(frame, names, discrete, continuous)
@@ -114,7 +115,7 @@ def discover(
         corrected=_named(table.names, pattern.corrected),
         untested=_named(table.names, pattern.untested),
         tests=search.tests_run,
-        complete=search.stopped_at is None,
+        complete=not search.stopped,
         notes=tuple(notes),
         stability=_stability(table.names, pattern, repeats) if repeats else None,
     )
@@ -138,12 +139,17 @@ def _check_settings(alpha: float, correction: str, *counts: int | None) -> None:
 def _test_limit(table: Table, max_tests: int | None) -> int:
     plain = not (table.levels.any() or table.incomplete.any())
     columns, tests = _LIMITS_ON_MOMENTS if plain else LIMITS_ON_ROWS
-    if len(table.names) > columns:
-        raise LiftlineError(
-            f"{len(table.names):,} columns are over the limit of {columns:,} for data of this "
-            "kind. Pick those that matter."
-        )
+    _check_width(len(table.names), columns)
     return tests if max_tests is None else max_tests
+
+
+def _check_width(columns: int, limit: int) -> None:
+    if columns > limit:
+        raise LiftlineError(
+            f"{columns:,} columns are over the limit of {limit:,}. Discovery takes "
+            f"{_LIMITS_ON_MOMENTS[0]:,} columns of complete numbers, or {LIMITS_ON_ROWS[0]:,} "
+            "with categories or gaps. Pick those that matter."
+        )
 
 
 def _copies(columns: dict[str, Column], first: set[str]) -> dict[str, str]:
@@ -203,11 +209,11 @@ def _notes(names: list[str], search: Search, pattern: Pattern) -> list[str]:
             f"{second!r}{' given ' + joined(given) if given else ''}: too few rows were complete, "
             "or the columns held fixed determine one of the two."
         )
-    if search.stopped_at is not None:
+    if search.stopped:
         notes.append(
-            f"The search stopped at its limit of {search.max_tests:,} tests, while holding "
-            f"{search.stopped_at} columns fixed, so some edges may be false and the data gave "
-            "none a direction. Use fewer columns, tiers or a smaller `alpha`, or raise `max_tests`."
+            f"The search stopped at its limit of {search.max_tests:,} tests, so some edges may be "
+            "false and the data gave none a direction. Use fewer columns, tiers or a smaller "
+            "`alpha`, or raise `max_tests`."
         )
     return notes
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import networkx as nx
 
 from liftline.errors import LiftlineError, suggestion
+from liftline.graphs import limits
 from liftline.graphs.names import Names, find, listed, match, quoted
 from liftline.graphs.parsing import parse
 from liftline.graphs.separation import CommonCause, Independence, OpenPath, ancestors, open_paths
@@ -153,6 +154,7 @@ class CausalGraph:
     def independencies(self) -> list[Independence]:
         """For each pair of observed nodes that can be separated, one minimal set that does it."""
         observed, found = set(self.observed), []
+        limits.check_size(len(observed), limits.MAX_CHECKED_NODES, "observed nodes for a check")
         lineage = {node: ancestors(self.dag, {node}) for node in observed}
         for first, second in combinations(self.observed, 2):
             if self.dag.has_edge(first, second):
@@ -170,7 +172,8 @@ def read_graph(path_or_text: str | Path) -> CausalGraph:
         return CausalGraph.parse(path_or_text)
     path = Path(path_or_text).expanduser()
     try:
-        return CausalGraph.parse(path.read_text(encoding="utf-8"))
+        with path.open(encoding="utf-8") as file:
+            return CausalGraph.parse(file.read(limits.MAX_CHARACTERS + 1))
     except OSError as error:
         raise LiftlineError(
             f"Cannot read the graph file {path}: {error.strerror}. Give a file's path, or edges "

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from liftline.graphs.independence import DataTests, basis, effective_rows, wilks
+from liftline.graphs.independence import DataTests, basis
+from liftline.graphs.permutation import Moments, Redrawn
 from liftline.graphs.search import Search
 from liftline.graphs.table import Column, Table
 
@@ -65,7 +66,7 @@ def find_causes(table: Table, search: Search) -> dict[int, list[int]]:
     linked = [pair for pair in pairs if adjacent[pair]]
     strict.thin(tests, adjacent, linked, strength, lambda *_: usable)
     search.tests_run, search.spent = strict.tests_run, strict.spent
-    search.stopped_at = strict.stopped_at
+    search.stopped = strict.stopped
     return {at: np.flatnonzero(adjacent[size + flag]).tolist() for flag, at in enumerate(gappy)}
 
 
@@ -85,7 +86,7 @@ class CorrectedTests:
         self.permute = correction != "weighting"
         self.driven = np.array([bool(causes.get(at)) for at in range(len(self.table.names))])
         self._chance = cache(self._fit_chance)
-        self._covariance = cache(self._permuted_covariance)
+        self._moments = cache(self._permuted_moments)
 
     def __call__(self, queries: np.ndarray) -> np.ndarray:
         evidence = np.empty((3, len(queries)))
@@ -105,30 +106,21 @@ class CorrectedTests:
 
     def _corrected(self, query: np.ndarray) -> np.ndarray:
         involved = tuple(sorted({*query.tolist(), *self._drivers(tuple(query))}))
-        if not self.permute or self.table.levels[list(involved)].any():
-            return self.tests.weighted(query, *self._weights(involved))
-        covariance, size = self._covariance(involved)
-        places = np.searchsorted(involved, query)
-        return wilks(covariance[places[:, None], places, None], 1, 1, np.array([size]))[:, 0]
+        if self.permute and (moments := self._moments(involved)):
+            return moments.test(np.searchsorted(involved, query))
+        return self.tests.weighted(query, *self._weights(involved))
 
-    def _permuted_covariance(self, variables: tuple[int, ...]) -> tuple[np.ndarray, float]:
-        """The covariance of data whose drivers are redrawn from their unbiased distribution.
-
-        Each variable is its regression on the drivers plus its residual. The mean over all
-        permutations has this closed form, which spares the noise and the seed of a single one.
-        """
-        drivers, places = self._drivers(variables), self.tests.starts[list(variables)]
-        if drivers == variables:  # They drive each other's gaps, so none can be redrawn first.
-            rows, weights = self._weights(variables)
-            return self.tests.covariance(places, rows, weights), effective_rows(weights)
+    def _permuted_moments(self, variables: tuple[int, ...]) -> Moments | None:
+        """None for categories, and where variables drive each other's gaps in a ring."""
+        drivers = self._drivers(variables)
+        if drivers == variables or self.table.levels[list(variables)].any():
+            return None
         rows = self.table.complete_rows(variables)
-        seen = self.tests.covariance(places, rows)
+        seen = Moments(self.tests.covariance(self.tests.starts[list(variables)], rows), len(rows))
         if not drivers:
-            return seen, len(rows)
-        at = np.searchsorted(variables, drivers)
-        among_drivers = seen[at[:, None], at]
-        slopes = np.linalg.lstsq(among_drivers, seen[at])[0]
-        return seen + slopes.T @ (self._covariance(drivers)[0] - among_drivers) @ slopes, len(rows)
+            return seen
+        unbiased = self._moments(drivers)
+        return unbiased and Redrawn(seen, np.searchsorted(variables, drivers), unbiased)
 
     def _weights(self, variables: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """The complete rows, and the density ratio of each: one over its chance of being so."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from liftline.errors import LiftlineError, suggestion
@@ -10,7 +11,7 @@ Names = str | Iterable[str]
 
 
 def folded(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
 
 
 def listed(names: Names) -> list[str]:

@@ -14,6 +14,12 @@ from liftline.graphs.search import Given, Pair, Search, subsets
 _RIVAL_SETS = 4
 
 
+def collider_tests(adjacent: np.ndarray) -> int:
+    """About how many tests `find_colliders` needs: one for each middle, and each pair's rivals."""
+    middles = np.triu(adjacent.astype(np.float32) @ adjacent, 1)[~adjacent]
+    return int(middles.sum() + 2 * _RIVAL_SETS * np.count_nonzero(middles))
+
+
 def find_colliders(
     search: Search,
     tests: Tests,

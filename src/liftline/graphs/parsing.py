@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from liftline.errors import LiftlineError, suggestion
+from liftline.graphs import limits
 from liftline.graphs.names import folded
 
 _COMMENT = r"\#[^\n]*|//[^\n]*|/\*.*?\*/"
@@ -51,6 +52,7 @@ class _Token(NamedTuple):
 
 
 def parse(text: str) -> Declared:
+    limits.check_size(len(text), limits.MAX_CHARACTERS, "characters")
     reader = _Reader(text.removeprefix("\ufeff"))
     try:
         reader.statements("")
@@ -207,6 +209,7 @@ class _Reader:
             )
         edges = self.declared.bidirected if back and forward else self.declared.directed
         edges.append((left, right) if forward else (right, left))
+        limits.check_size(len(edges), limits.MAX_WRITTEN_EDGES, "edges")
 
     def _attributes(self) -> dict[str, str]:
         attributes = {}

@@ -7,7 +7,7 @@ import numpy as np
 from liftline.graphs.independence import Tests
 from liftline.graphs.knowledge import Knowledge
 from liftline.graphs.missingness import CorrectedTests
-from liftline.graphs.orientation import find_colliders, orient
+from liftline.graphs.orientation import collider_tests, find_colliders, orient
 from liftline.graphs.search import Given, Pair, Search
 
 
@@ -36,12 +36,13 @@ def pc(
         suspects = _pairs(adjacent & tested & _share_an_effect(adjacent, corrected.causes))
         removed = search.thin(corrected, adjacent, suspects, strength, usable, start=0)
     colliders = []
-    if search.stopped_at is None:  # False edges would make false colliders, and a great many.
-        known = adjacent & (tested | fixed)
+    known = adjacent & (tested | fixed)
+    # After a stop, false edges would make false colliders, and a great many.
+    if search.affords(collider_tests(known)):
         colliders = find_colliders(
             search, corrected or tests, known, separators | removed, strength
         )
-    directed = orient(adjacent, colliders, knowledge, propagate=search.stopped_at is None)
+    directed = orient(adjacent, colliders, knowledge, propagate=not search.stopped)
     undirected = set(_pairs(adjacent)) - directed - {(b, a) for a, b in directed}
     return Pattern(directed, undirected, _pairs(adjacent & ~tested & ~fixed), sorted(removed))
 

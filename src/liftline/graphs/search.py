@@ -24,7 +24,7 @@ class Search:
     max_given: int | None = None
     tests_run: int = 0
     spent: int = 0
-    stopped_at: int | None = None
+    stopped: bool = False
     skipped: int = 0
     first_skipped: list[int] = field(default_factory=list)
 
@@ -38,6 +38,11 @@ class Search:
         if len(skipped) and not self.first_skipped:
             self.first_skipped = skipped[0].tolist()
         return evidence
+
+    def affords(self, tests: int) -> bool:
+        """Whether so many more tests fit in the limit. If they do not, the search stops."""
+        self.stopped |= self.spent + tests > self.max_tests
+        return not self.stopped
 
     def associations(self, tests: Tests, pairs: np.ndarray, size: int) -> np.ndarray:
         """Matrices of each pair's p-value and strength, given nothing. NaN if it has no test."""
@@ -74,7 +79,7 @@ class Search:
                 for (a, b), given in self._separate(tests, candidates, size).items():
                     adjacent[a, b] = adjacent[b, a] = False
                     separators[a, b] = given
-                if self.stopped_at is not None:
+                if self.stopped:
                     return separators
             pairs = [pair for pair in pairs if pair not in separators]
         return separators
@@ -87,8 +92,7 @@ class Search:
         while candidates:
             drawn = {pair: list(islice(sets, batch)) for pair, sets in candidates.items()}
             drawn = {pair: sets for pair, sets in drawn.items() if sets}
-            if size and self.spent + sum(map(len, drawn.values())) > self.max_tests:
-                self.stopped_at = size if self.stopped_at is None else self.stopped_at
+            if size and not self.affords(sum(map(len, drawn.values()))):
                 break
             for pair, (p_value, given) in self.best(tests, drawn, size).items():
                 if p_value > self.alpha:
