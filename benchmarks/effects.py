@@ -1,21 +1,27 @@
-"""Matching beside causalml, AIPW beside DoubleML, and every method on a small and a large table.
+"""Average effects: times beside causalml and DoubleML, coverage, and LaLonde's data.
 
-python -m benchmarks.effects [matching] [millions] [aipw] [methods] [coverage] [--scale S]
+python -m benchmarks.effects [CASE ...] [--scale S]
 """
 
 import argparse
+import os
+import subprocess
+import sys
+import tempfile
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from benchmarks.measure import isolated, timed
-from benchmarks.results import show
+from benchmarks.results import record, show
 from liftline import effects
 from liftline.effects import Matching
 
+DATA = Path(os.environ.get("LIFTLINE_PUBLIC_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FEATURES = [f"x{place}" for place in range(10)]
 ROLES = {"treatment": "arm", "outcome": "y", "adjust": FEATURES}
 PANEL = {"unit": "unit", "time": "period", "outcome": "y", "treatment": "on"}
@@ -49,34 +55,25 @@ def matching(scale):
     table = customers(int(100_000 * scale))
 
     def ours(**options):
-        found = effects.average_effect(table, **ROLES, **PAIRS, **options)
-        return found.matched_table()
+        return effects.average_effect(table, **ROLES, **PAIRS, **options).matched_table()
 
     def theirs():
         matcher = NearestNeighborMatch(caliper=0.2, replace=False, random_state=0)
         return matcher.match(data=table, treatment_col="arm", score_cols=["chance"])
 
-    peer = timed(theirs)
-    runs = {
-        "causalml, given the propensity": peer,
-        "Liftline, given the propensity": timed(partial(ours, propensity="chance"), repeats=3),
-        "Liftline, also fitting it and checking overlap": timed(ours, repeats=3),
-    }
-    rows = [
-        {"tool": name, "seconds": run.seconds, "times faster": peer.seconds / run.seconds}
-        | {"pairs": f"{len(run.result) // 2:,}"}
-        for name, run in runs.items()
-    ]
-    rows[1]["target"] = "100"
-    show(f"1:1 matching without replacement, caliper 0.2, {len(table):,} rows", rows)
+    own, peer = timed(partial(ours, propensity="chance"), repeats=5), timed(theirs)
+    print(f"Pairs: Liftline {len(own.result) // 2:,}, causalml {len(peer.result) // 2:,}")
+    work = f"1:1 matching, {len(table):,} rows"
+    record(f"{work}, propensity given", own.seconds, peer=("causalml", peer.seconds), lead=100)
+    record(f"{work}, propensity fitted", timed(ours).seconds)
 
 
-def match_millions(rows, options):
+def match_millions(rows):
+    warnings.simplefilter("ignore")
     table = customers(rows)
-    effects.average_effect(table[:2000], **ROLES, **options)
 
     def work():
-        found = effects.average_effect(table, **ROLES, **options)
+        found = effects.average_effect(table, **ROLES, **PAIRS)
         found.matched_table()
         return str(found.effect)
 
@@ -84,17 +81,11 @@ def match_millions(rows, options):
 
 
 def millions(scale):
-    count, rows = int(5_000_000 * scale), []
-    for name, options in (
-        ("ATT, without replacement", PAIRS),
-        ("ATE, with replacement", {"method": "matching"}),
-    ):
-        run = isolated(match_millions, count, options).result
-        rows.append(
-            {"matching": name, "seconds": run.seconds, "target": "60", "peak GB": run.peak_gb}
-            | {"effect (truth 1)": run.result}
-        )
-    show(f"Matching {count:,} rows: propensity, matches, effect and matched table", rows)
+    rows = int(5_000_000 * scale)
+    run, work = isolated(match_millions, rows).result, f"1:1 matching, {rows:,} rows"
+    print(f"The effect, which is truly 1: {run.result}")
+    record(f"{work}, propensity fitted", run.seconds, under=60)
+    record(f"{work}, peak memory", run.peak_gb, unit="GB")
 
 
 def aipw(scale):
@@ -111,24 +102,19 @@ def aipw(scale):
         models = {"outcome_model": outcome_model, "propensity_model": propensity_model}
         return effects.average_effect(table, **ROLES, **models).effect.value
 
-    boosted = {"n_estimators": 100, "num_leaves": 15, "verbose": -1}
+    boosted = {"n_estimators": 100, "num_leaves": 15, "n_jobs": 1, "verbose": -1}
     learners = {
         "linear": (LinearRegression(), LogisticRegression()),
         "LightGBM": (LGBMRegressor(**boosted), LGBMClassifier(**boosted)),
     }
-    rows = []
     # DoubleML is given as many folds as Liftline chooses for that many rows.
     for count, folds in ((5_000, 5), (int(200_000 * scale), 2)):
         table = customers(count)
         for name, models in learners.items():
-            peer, own = (timed(work, table, *models, repeats=3) for work in (theirs, ours))
-            rows.append(
-                {"rows": f"{count:,}", "folds": folds, "learners": name}
-                | {"DoubleML s": peer.seconds, "Liftline s": own.seconds}
-                | {"times faster": peer.seconds / own.seconds, "target": "1"}
-                | {"DoubleML effect": peer.result, "Liftline effect": own.result}
-            )
-    show("AIPW with the same learners (the true effect is 1)", rows)
+            peer, own = (timed(work, table, *models, repeats=2) for work in (theirs, ours))
+            print(f"Effects, truly 1: Liftline {own.result:.3f}, DoubleML {peer.result:.3f}")
+            work = f"AIPW, {name} learners, {count:,} rows"
+            record(work, own.seconds, peer=("DoubleML", peer.seconds), lead=1)
 
 
 def every_method(rows):
@@ -140,7 +126,7 @@ def every_method(rows):
     near = ROLES | {"adjust": FEATURES[:4], "matching": Matching(distance="mahalanobis")}
     both = {"treatments": ["arm", "push"], "outcome": "y", "adjust": FEATURES}
     staggered = panel(rows // 25, 25, rows // 50, 5)
-    launch = panel(int(rows**0.5), min(int(rows**0.5), 100), 1, 1)
+    launch = panel(rows // 100, 100, 1, 1)
     average = partial(effects.average_effect, table)
     return {
         **{
@@ -153,46 +139,87 @@ def every_method(rows):
         "late": partial(effects.instrumented_effect, table, **nudged),
         "front_door": partial(effects.front_door_effect, table, **ROLES, mediator="visits"),
         "interaction": partial(effects.interaction, table, **both),
-        "did, 25 periods and 5 cohorts": partial(
-            effects.difference_in_differences, staggered, **PANEL
-        ),
+        "did, 5 cohorts": partial(effects.difference_in_differences, staggered, **PANEL),
         **{
-            f"{name}, 50 x 50 or 1,000 x 100": partial(
-                effects.synthetic_control, launch, **PANEL, method=name
-            )
+            name: partial(effects.synthetic_control, launch, **PANEL, method=name)
             for name in ("synthetic_control", "synthetic_did")
         },
     }
 
 
 def methods(scale):
-    small, large = every_method(2_500), every_method(int(1_000_000 * scale))
-    rows = [
-        {
-            "method": name,
-            "small": timed(work, repeats=2).seconds,
-            "large": timed(large[name]).seconds,
-        }
-        for name, work in small.items()
-    ]
-    show(f"Seconds for 2,500 rows and for {int(1_000_000 * scale):,}, with ten features", rows)
+    for rows, repeats in ((2_500, 2), (int(200_000 * scale), 1)):
+        for name, work in every_method(rows).items():
+            record(f"{name}, {rows:,} rows", timed(work, repeats=repeats).seconds)
+
+
+def command(scale):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "customers.csv"
+        words = [Path(sys.executable).with_name("liftline"), "effect", path, "--treatment", "arm"]
+        words += ["--outcome", "y", "--adjust", ",".join(FEATURES)]
+        run = partial(subprocess.run, words, check=True, capture_output=True)
+        for rows in (2_500, int(200_000 * scale)):
+            customers(rows).round(4).to_csv(path, index=False)
+            record(f"aipw, {rows:,} rows", timed(run).seconds, through="command line")
 
 
 def coverage(scale):
-    from tests.effects import simulations
+    from tests.effects.simulations import FURTHER_STUDIES, SEEDS, STUDIES, coverage, default_models
 
-    runs, rows = int(simulations.RUNS * scale), []
-    for study in simulations.STUDIES:
-        shares = simulations.coverage(study, runs)["covered"]
-        cells = "; ".join(f"{name} {share:.1%}" for name, share in shares.items())
-        rows.append({"study": study, "coverage (target 93-97%)": cells})
-    show(f"Coverage of 95% intervals in {runs:,} seeded tables", rows)
+    rows, levels = [], []
+    for name, study in (STUDIES | FURTHER_STUDIES).items():
+        seeds = SEEDS[: int((300 if study is default_models else len(SEEDS)) * scale)]
+        for each in coverage(study, seeds).itertuples():
+            row = {"Study": name, "Estimator": each.Index, "Tables": f"{each.runs:,}"}
+            verdict = "met" if 0.93 <= each.covered <= 0.97 else "**missed**"
+            spreads = {"Bias": f"{each.bias:+.2f}", "Standard error": f"{each.width:.2f}"}
+            rows.append(row | spreads | {"Covered": f"{each.covered:.1%}", "93-97%": verdict})
+            if pd.notna(each.rejected):
+                levels.append(row | {"Rejected at 5%, with no effect": f"{each.rejected:.1%}"})
+    show("Coverage of 95% intervals", rows)
+    show("Level of the placebo test", levels)
+
+
+def lalonde(_):
+    trial, survey = (pd.read_csv(DATA / f"lalonde/{name}.csv") for name in ("nsw", "cps"))
+    table = pd.concat([trial[trial.treat == 1], survey])
+    question = partial(effects.average_effect, table, treatment="treat", outcome="re78")
+    people = ["age", "educ", "black", "hisp", "marr", "nodegree"]
+    everything = [*people, "re74", "re75"]
+
+    def cell(value, low, high):
+        return f"{value:,.0f} ({low:,.0f} to {high:,.0f})"
+
+    found = {
+        "ATT, with past earnings": question(adjust=everything, estimand="att"),
+        "ATT, without them": question(adjust=people, estimand="att"),
+        "ATE where the arms overlap, with them": question(adjust=everything),
+    }
+    cells = pd.DataFrame(
+        {
+            name: each.compare().droplevel("offer").apply(lambda row: cell(*row.iloc[:3]), axis=1)
+            for name, each in found.items()
+        }
+    )
+    truth = effects.average_effect(trial, treatment="treat", outcome="re78").naive[1]
+    rows = cells.rename_axis("Method").reset_index().to_dict("records")
+    experiment = dict.fromkeys(list(found)[:2], f"**{cell(truth.value, *truth.interval())}**")
+    show("LaLonde with survey controls", [{"Method": "**the experiment**", **experiment}, *rows])
+    seeded = [
+        question(adjust=everything, estimand="att", random_state=seed).effect for seed in range(5)
+    ]
+    show(
+        "LaLonde by seed",
+        [{"Seed": "aipw, ATT"} | {str(n): f"{each.value:,.0f}" for n, each in enumerate(seeded)}],
+    )
 
 
 def main():
-    cases = {case.__name__: case for case in (matching, millions, aipw, methods, coverage)}
+    cases = (matching, millions, aipw, methods, command, coverage, lalonde)
+    cases = {case.__name__: case for case in cases}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(cases))
+    parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the large tables")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -1,17 +1,18 @@
 """Each study draws one table and gives, for each estimator, its estimate and the truth."""
 
 import warnings
+from contextlib import suppress
 from functools import cache, partial
 
 import pandas as pd
 
 from liftline import effects
 from liftline.effects.adjustment import METHODS, Method
-from liftline.errors import LiftlineWarning
+from liftline.errors import LiftlineError, LiftlineWarning
 from tests.effects import worlds
 from tests.effects.worlds import CHEAP, PANEL, ROLES
 
-RUNS = 1000
+SEEDS = range(1000, 2000)
 
 
 def matched(**settings):
@@ -50,6 +51,23 @@ def adjusting(seed, estimand, methods, *, weighted=False, rows=600, clusters=Non
     return {name: (method.effects(study)[1], truth) for name, method in methods.items()}
 
 
+def one_wrong_model(seed):
+    table, truth = worlds.targeted(600, seed), population_effect("ate", False)
+    blind = {"outcome_model": worlds.Line(0), "propensity_model": worlds.Logistic(0)}
+    return {
+        f"aipw, blind {name.replace('_', ' ')}": (
+            effects.average_effect(table, **ROLES, **CHEAP | {name: model}).effect,
+            truth,
+        )
+        for name, model in blind.items()
+    }
+
+
+def default_models(seed):
+    found = effects.average_effect(worlds.curved(seed=seed), **ROLES | {"adjust": list("abcde")})
+    return {"aipw": (found.effect, 1), "dml": (EVERY["dml"].effects(found.study)[1], 1)}
+
+
 def instruments(seed):
     def found(table, instrument="sent", **options):
         roles = {"treatment": "used", "outcome": "y", "adjust": "a", "instrument": instrument}
@@ -80,10 +98,11 @@ def interaction(seed):
     return {"interaction": (found.excess, 0.15), "RERI": (found.reri, 0.75)}
 
 
-def panels(seed):
-    def did(table, **options):
-        return effects.difference_in_differences(table, **PANEL, **options)
+def did(table, **options):
+    return effects.difference_in_differences(table, **PANEL, **options)
 
+
+def panels(seed):
     staggered = did(
         worlds.cities(seed=seed, periods=4, drift=0.5), adjust="size", comparison="not_yet"
     )
@@ -91,6 +110,11 @@ def panels(seed):
         "two periods": (did(worlds.cities(seed=seed, periods=2, starts=[1])).effect, 1),
         "staggered, with a feature": (staggered.effect, 1.25),
         "staggered, by event time": (staggered.by_event_time, 1.5),
+    }
+
+
+def few_treated(seed):
+    return {
         "one treated unit": (did(worlds.cities(30, 3, seed, starts=[2], treated=1)).effect, 1),
         "four treated units": (did(worlds.cities(30, 3, seed, starts=[2], treated=4)).effect, 1),
     }
@@ -102,13 +126,27 @@ def twin(seed, method, lift=1.0):
 
 
 def twins(seed):
-    return {name: (twin(seed, name).effect, 2) for name in ("synthetic_control", "synthetic_did")}
+    """With no effect, so that the placebo test's level shows too. A refusal claims nothing."""
+    found = {}
+    for name in ("synthetic_control", "synthetic_did"):
+        with suppress(LiftlineError):
+            fit = twin(seed, name, lift=0)
+            found[name] = fit.effect, 0, fit.placebo_p_value <= 0.05
+    return found
 
 
 STUDIES = {
     "ATE": partial(adjusting, estimand="ate", methods=EVERY),
     "ATT": partial(adjusting, estimand="att", methods=EVERY | VARIANTS),
     "ATC, yes/no outcome": partial(adjusting, estimand="atc", methods=EVERY, binary=True),
+    "instruments": instruments,
+    "front door": front_door,
+    "interaction": interaction,
+    "difference in differences": panels,
+    "synthetic twins": twins,
+}
+# Too long for the tests; the benchmark runs these as well.
+FURTHER_STUDIES = {
     "overlap weights": partial(
         adjusting,
         estimand="overlap",
@@ -118,33 +156,31 @@ STUDIES = {
     "ATE, two offers, weights": partial(
         adjusting, estimand="ate", methods=UNMATCHED, offers=2, weighted=True, rows=900
     ),
-    "instruments": instruments,
-    "front door": front_door,
-    "interaction": interaction,
-    "difference in differences": panels,
-    "synthetic twins": twins,
+    "difference in differences, 30 units": few_treated,
+    "one model wrong": one_wrong_model,
+    "default models, curved world": default_models,
 }
 
 
-def coverage(study, runs=RUNS):
-    """For each estimator, the share of 95% intervals that hold the truth, and the bias and the
-    mean standard error, both over the estimates' real spread."""
+def coverage(study, seeds=SEEDS):
+    """For each estimator, the share of 95% intervals that hold the truth; the bias and the mean
+    standard error, both over the estimates' real spread; and how often a placebo test rejects."""
     rows = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LiftlineWarning)
-        for seed in range(runs):
-            for name, (estimate, truth) in STUDIES[study](seed).items():
+        for seed in seeds:
+            for name, (estimate, truth, *rejected) in study(seed).items():
                 low, high = estimate.interval()
-                rows.append(
-                    (name, low <= truth <= high, estimate.value - truth, estimate.std_error)
-                )
-    found = pd.DataFrame(rows, columns=["estimator", "covered", "error", "std_error"]).groupby(
-        "estimator", sort=False
-    )
+                error, placebo = estimate.value - truth, float(rejected[0]) if rejected else None
+                rows.append((name, low <= truth <= high, error, estimate.std_error, placebo))
+    columns = ["estimator", "covered", "error", "std_error", "rejected"]
+    found = pd.DataFrame(rows, columns=columns).groupby("estimator", sort=False)
     return pd.DataFrame(
         {
+            "runs": found.size(),
             "covered": found.covered.mean(),
             "bias": found.error.mean() / found.error.std(),
             "width": found.std_error.mean() / found.error.std(),
+            "rejected": found.rejected.mean(),
         }
     )

@@ -8,7 +8,18 @@ from hypothesis import strategies as st
 from liftline.effects import Matching, average_effect
 from liftline.effects.adjustment import METHODS
 from liftline.errors import LiftlineError, LiftlineWarning
-from tests.effects.worlds import CHEAP, ROLES, Line, Logistic, mediated, nudged, targeted, truth
+from liftline.inference.boosting import Boosting
+from tests.effects.worlds import (
+    CHEAP,
+    ROLES,
+    Line,
+    Logistic,
+    curved,
+    mediated,
+    nudged,
+    targeted,
+    truth,
+)
 from tests.simulate import campaign
 
 
@@ -37,7 +48,9 @@ def test_overlap_weights(method, offers):
     table = targeted(40_000, offers=offers)
     found = effect(table, control=0, method=method, estimand="overlap").effects[1]
     assert is_near(found, truth(table, "overlap"))
-    assert not is_near(found, truth(table, "att"))
+    # The middle one of three arms resembles the overlap; all rows and the outer arms do not.
+    for rows in (table.arm >= 0, table.arm == 0, table.arm == offers):
+        assert not is_near(found, table.lift[rows].mean())
 
 
 def test_overlap_weights_balance_the_features_exactly():
@@ -72,6 +85,19 @@ def test_aipw_is_right_when_either_model_is_wrong(estimand):
         assert found.std_error < 0.03
     both = effect(table, estimand=estimand, **blind[0], **blind[1]).effect
     assert both.value - truth(table, estimand) > 0.5
+
+
+def test_the_default_outcome_model_keeps_a_strong_trend_and_finds_an_interaction():
+    table = curved(3000).eval("y = y + 2 * d * (e > 0)")
+    expected = table.eval("2 * a + b**2 / 2 + sin(c) + 2 * d * (e > 0)")
+
+    def errors(**model):
+        found = average_effect(table, **ROLES | {"adjust": list("abcde")}, **model)
+        return found.study.nuisances.outcome[:, 0] - expected
+
+    assert abs(np.polyfit(table.a, errors(), 1)[0]) < 0.06
+    assert np.polyfit(table.a, errors(outcome_model=Boosting()), 1)[0] < -0.06
+    assert errors().std() < 0.6  # curves alone would leave 1
 
 
 def test_ipw_and_regression_equal_their_textbook_forms():
@@ -210,6 +236,10 @@ def test_a_negative_control_catches_a_confounder_that_was_left_out():
     table["earlier"] = table.a + np.random.default_rng(1).normal(size=len(table))
     assert effect(table).negative_control("earlier")[1].p_value > 0.01
     assert effect(table, adjust="b").negative_control("earlier")[1].p_value < 1e-6
+    gappy = effect(table.assign(earlier=table.earlier[100:])).negative_control("earlier")
+    assert gappy[1].value == effect(table[100:]).negative_control("earlier")[1].value
+    with pytest.raises(LiftlineError, match="'note' cannot be a negative control"):
+        effect(table.assign(note="none")).negative_control("note")
     with pytest.raises(LiftlineError, match="`adjust` and as `negative_control`"):
         effect(table).negative_control("a")
 

@@ -11,6 +11,8 @@ from liftline.effects.simplex import nearest_blend
 from liftline.errors import LiftlineError, LiftlineWarning
 from tests.effects.worlds import PANEL, cities
 
+RIDGES = [0, 1e-7, 1e-5, 1e-3, 0.1, 1, 99]
+
 
 def did(table, **options):
     return difference_in_differences(table, **PANEL | options)
@@ -96,9 +98,16 @@ def test_the_same_panel_written_other_ways():
 def test_gaps_and_units_with_no_before_are_counted():
     table = cities(2000)
     table.loc[table.city < 7, "on"] = 1
+    table = table.drop(table.query("city > 7").sample(500, random_state=0).index)
     with pytest.warns(LiftlineWarning) as caught:
-        found = did(table.drop(table.query("city > 7").sample(500, random_state=0).index))
-    assert [str(each.message)[:16] for each in caught] == ["7 treated units ", "500 outcomes are"]
+        found = did(table)
+    began, seen = table.query("on == 1").groupby("city").week.min(), table.groupby("city").week
+    unseen = sum(week - 1 not in seen.get_group(city).array for city, week in began.items())
+    assert unseen > 7
+    assert [str(each.message).split()[:2] for each in caught] == [
+        [str(unseen), "treated"],
+        ["500", "outcomes"],
+    ]
     assert found.effect.value == pytest.approx(1.75, abs=0.15)
 
 
@@ -119,9 +128,7 @@ def test_broken_panels_are_refused(spoil, message):
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
-@given(
-    st.integers(0, 999), st.integers(1, 30), st.integers(1, 60), st.sampled_from([0, 1e-3, 1, 99])
-)
+@given(st.integers(0, 999), st.integers(1, 30), st.integers(1, 60), st.sampled_from(RIDGES))
 def test_a_blend_meets_the_conditions_for_a_minimum(seed, rows, columns, ridge):
     rng = np.random.default_rng(seed)
     matrix, target = rng.normal(size=(rows, columns)).cumsum(axis=0), rng.normal(size=rows)
@@ -140,6 +147,14 @@ def test_an_exact_blend_is_recovered():
     assert found.unit_weights[:2].to_dict() == pytest.approx({3: 0.7, 8: 0.3})
     assert found.effect.value == pytest.approx(5)
     assert found.placebo_p_value == 1 / 10
+
+
+@pytest.mark.filterwarnings("ignore::liftline.errors.LiftlineWarning")
+def test_each_unit_in_turn_takes_each_placebo_rank_once():
+    table = cities(8, 12, starts=[9], treated=1, factors=1, lift=0)
+    turns = (table.eval(f"on = (city == {city}) & (week > 9)") for city in range(8))
+    ranks = [8 * synthetic_control(each, **PANEL).placebo_p_value for each in turns]
+    assert sorted(ranks) == list(range(1, 9))
 
 
 def test_only_synthetic_did_allows_for_another_level():

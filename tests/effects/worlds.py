@@ -12,6 +12,13 @@ class Line(BaseEstimator):
     def __init__(self, columns=None):
         self.columns = columns
 
+    # scikit-learn's own versions of these two cost more than the fit.
+    def get_params(self, deep=True):
+        return {"columns": self.columns}
+
+    def __sklearn_clone__(self):
+        return type(self)(self.columns)
+
     def design(self, X):
         return np.column_stack([np.ones(len(X)), X[:, : self.columns]])
 
@@ -74,6 +81,16 @@ def truth(table, estimand="ate", weight=1.0):
         "overlap": table.spread,
     }
     return np.average(table.lift, weights=tilts[estimand] * weight)
+
+
+def curved(rows=2000, seed=0):
+    """Neither the arm nor the outcome is linear in the features. The average effect is 1."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 5)), columns=list("abcde"))
+    a, b, c = table.a, table.b, table.c
+    arm = rng.binomial(1, expit(0.5 * a + 0.7 * b.abs() + 0.5 * (c > 0.5) - 1.2))
+    y = 2 * a + b**2 / 2 + np.sin(c) + (1 + a / 2) * arm + rng.normal(size=rows)
+    return table.assign(arm=arm, y=y)
 
 
 def nudged(rows=600, seed=0, *, strength=1.5, instruments=1):

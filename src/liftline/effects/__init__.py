@@ -4,7 +4,7 @@ from liftline.effects.adjustment import AdjustedEffect, Checks
 from liftline.effects.average import average_effect
 from liftline.effects.did import DifferenceInDifferences, difference_in_differences
 from liftline.effects.finding import Finding
-from liftline.effects.front_door import front_door_effect
+from liftline.effects.front_door import FrontDoorEffect, front_door_effect
 from liftline.effects.instruments import InstrumentedEffect, instrumented_effect
 from liftline.effects.interactions import Interaction, interaction
 from liftline.effects.matching import Matching
@@ -16,6 +16,7 @@ __all__ = [
     "Checks",
     "DifferenceInDifferences",
     "Finding",
+    "FrontDoorEffect",
     "InstrumentedEffect",
     "Interaction",
     "Matching",

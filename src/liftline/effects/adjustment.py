@@ -260,9 +260,14 @@ class AdjustedEffect(Finding):
         check_roles(
             self.table, outcome=self.outcome, adjust=self.adjusted_for, negative_control=outcome
         )
-        sample = replace(self.study.sample, outcome=encode_outcome(self.table[outcome]))
-        sample.check()
-        return self.settings.effects(replace(self.study, sample=sample))
+        known = np.flatnonzero(self.table[outcome].notna())
+        study = self.study.take(known)
+        try:
+            sample = replace(study.sample, outcome=encode_outcome(self.table[outcome].iloc[known]))
+            sample.check()
+        except LiftlineError as error:
+            raise LiftlineError(f"{outcome!r} cannot be a negative control. {error}") from None
+        return self.settings.effects(replace(study, sample=sample))
 
     def sensitivity(self, benchmark: Names | None = None) -> dict[Any, Sensitivity]:
         """For each offer, what a hidden confounder could do, beside the `benchmark` features:

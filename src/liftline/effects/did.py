@@ -274,7 +274,10 @@ def _event_study(
 
 def _notes(panel: Panel, counted: Mask, pre_trend: float | None) -> Iterator[str]:
     if left := np.count_nonzero(~panel.never & ~counted):
-        yield f"{left:,} treated units had no earlier period or no controls, and are left out."
+        yield (
+            f"{left:,} treated units are left out: they have no outcome at their baseline, none "
+            "since, or no controls."
+        )
     if gaps := np.count_nonzero(np.isnan(panel.outcomes)):
         yield f"{gaps:,} outcomes are missing. Each change uses the units seen at both its ends."
     if pre_trend is not None and pre_trend < 0.01:

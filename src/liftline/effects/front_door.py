@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,11 @@ from liftline.effects.study import Study
 from liftline.errors import LiftlineError
 from liftline.inference import Nuisances, Scores
 from liftline.inference.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FrontDoorEffect(Finding):
+    mediators: tuple[str, ...]
 
 
 def front_door_effect(
@@ -28,7 +33,7 @@ def front_door_effect(
     outcome_model: Any = None,
     propensity_model: Any = "auto",
     random_state: int = 0,
-) -> Finding:
+) -> FrontDoorEffect:
     """Each offer's average effect, though something hidden drives both arm and outcome.
 
     It needs the whole effect to pass through `mediator`, and nothing outside `adjust` to confound
@@ -59,7 +64,7 @@ def front_door_effect(
     means = [
         sample.units.mean(_outcomes_under(arm, before, after)) for arm in range(len(sample.arms))
     ]
-    return Finding(
+    return FrontDoorEffect(
         effects={
             offer: mean - means[0] for offer, mean in zip(sample.offers, means[1:], strict=True)
         },
@@ -67,6 +72,7 @@ def front_door_effect(
         outcome=outcome,
         population="all rows",
         adjusted_for=tuple(listed(adjust)),
+        mediators=tuple(mediators),
     ).announced(gaps)
 
 

@@ -99,22 +99,27 @@ def _predicted(study: Study) -> Floats:
     return study.nuisances.outcome[np.arange(len(study.sample)), study.sample.arm]
 
 
+def _reweighted(target: Target) -> list[int]:
+    """The arms that stand in for the population. Its own arm is seen, so it carries no bias."""
+    return [arm for arm in (0, target.offer) if arm != target.arm]
+
+
 def _compared(target: Target) -> Floats:
-    """Each row's share, if it is in the offer's arm or control's."""
-    return target.sample.units.shares * np.isin(target.sample.arm, (0, target.offer))
+    """Each row's share, if its arm is reweighted."""
+    return target.sample.units.shares * np.isin(target.sample.arm, _reweighted(target))
 
 
 def _variances(study: Study) -> tuple[Floats, Floats]:
-    """For each offer: the outcome's unexplained variance, and the weights' mean square."""
+    """For each offer: the squared errors and the squared weights, summed over `_compared`."""
     shares, errors = study.sample.units.shares, study.sample.outcome - _predicted(study)
     noise, weight = [], []
     for target in study.targets:
         squares = _compared(target) @ target.weights**2
-        inverses = (1 / target.propensity[:, [0, target.offer]]).sum(axis=1)
+        inverses = (1 / target.propensity[:, _reweighted(target)]).sum(axis=1)
         # Errors in the propensity cancel in this form, to first order.
         debiased = 2 * shares @ (target.members * target.tilt * inverses) - squares
         weight.append((debiased if debiased > 0 else squares) / (shares @ target.members) ** 2)
-        noise.append(np.average(errors**2, weights=_compared(target)))
+        noise.append(_compared(target) @ errors**2)
     return np.maximum(noise, 1e-12 * study.sample.outcome.var()), np.array(weight)
 
 
@@ -127,7 +132,7 @@ def _gains(study: Study, without: Study) -> Floats:
         shares = _compared(full)
         weights, short_weights = (each.weights / (shares @ each.weights) for each in (full, short))
         shift = shares @ (weights - short_weights) ** 2 / (shares @ short_weights**2)
-        gains.append([np.average(moved, weights=shares), shift])
+        gains.append([shares @ moved, shift])
     return np.array(gains)
 
 

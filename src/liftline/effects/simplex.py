@@ -5,6 +5,9 @@ from scipy import optimize
 
 from liftline.inference.arrays import Floats
 
+# Below this Newton's method zigzags, while few enough weights are positive to add them one by one.
+_SLIGHT_RIDGE = 1e-3
+
 
 def nearest_blend(columns: Floats, target: Floats, ridge: float = 0.0) -> Floats:
     """Minimises `|columns @ weights - target|^2 + ridge * |weights|^2`, exactly."""
@@ -13,7 +16,9 @@ def nearest_blend(columns: Floats, target: Floats, ridge: float = 0.0) -> Floats
     if not scale:
         return np.full(gaps.shape[1], 1 / gaps.shape[1])
     gaps, ridge = gaps / scale, ridge / scale**2
-    return _with_ridge(gaps, ridge) if ridge > 1e-10 else _without_ridge(gaps)
+    if ridge > _SLIGHT_RIDGE:
+        return _with_ridge(gaps, ridge)
+    return _without_ridge(np.vstack([gaps, ridge**0.5 * np.eye(gaps.shape[1])]) if ridge else gaps)
 
 
 def _without_ridge(gaps: Floats) -> Floats:

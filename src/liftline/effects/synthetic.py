@@ -28,8 +28,8 @@ class SyntheticEffect(Finding):
     """`paths` has the `treated` units' mean, its `synthetic` twin and their `gap` in each period.
 
     `placebo_gaps` has a column for each set of controls that was treated in pretence. The spread
-    of their effects gives the interval; `placebo_p_value` is the share of them, and the real one,
-    whose gap grew as much after `start`, against its size before.
+    of their effects gives the interval; `placebo_p_value` is the share of sets of units, the real
+    one among them, whose gap grew as much after `start`, against its size before.
     """
 
     start: Any
@@ -123,21 +123,32 @@ def synthetic_control(
         if fit.time_weights is None
         else pd.Series(fit.time_weights, panel.periods[:before], name="weight"),
         placebo_gaps=pd.DataFrame(gaps, panel.periods),
-        placebo_p_value=float(np.mean([each.growth >= fit.growth for each in (fit, *placebos)])),
+        placebo_p_value=_rank(panel.outcomes, treated, fit, before, method, random_state),
     ).announced()
+
+
+def _rank(outcomes: Floats, treated: Ints, fit: _Fit, before: int, method: str, seed: int) -> float:
+    """The placebo p-value. Its level is exact only if all units are handled alike, so here,
+    unlike for the interval, the treated are among each placebo's donors."""
+    as_large = [
+        _Fit.of(outcomes, chosen, before, method).growth >= fit.growth
+        for chosen in _pretences(len(outcomes), len(treated), seed)
+        if set(chosen) != set(treated)
+    ]
+    return (1 + sum(as_large)) / (1 + len(as_large))
 
 
 def _centred(values: Floats) -> Floats:
     return values - values.mean(axis=0)
 
 
-def _pretences(controls: int, size: int, seed: int) -> list[Ints]:
-    if comb(controls, size) <= _MAX_PLACEBOS:
-        return [np.array(chosen) for chosen in combinations(range(controls), size)]
+def _pretences(units: int, size: int, seed: int) -> list[Ints]:
+    if comb(units, size) <= _MAX_PLACEBOS:
+        return [np.array(chosen) for chosen in combinations(range(units), size)]
     random = np.random.default_rng(seed)
     if size == 1:
-        return list(random.choice(controls, (_MAX_PLACEBOS, 1), replace=False))
-    return [random.choice(controls, size, replace=False) for _ in range(_MAX_PLACEBOS)]
+        return list(random.choice(units, (_MAX_PLACEBOS, 1), replace=False))
+    return [random.choice(units, size, replace=False) for _ in range(_MAX_PLACEBOS)]
 
 
 def _check(panel: Panel) -> None:

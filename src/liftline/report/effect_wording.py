@@ -38,6 +38,8 @@ def verdict(finding: effects.Finding, checks: effects.Checks | None = None) -> l
             lines += _adjustment(finding)
         case effects.InstrumentedEffect():
             lines += _instruments(finding)
+        case effects.FrontDoorEffect():
+            lines.append(f"The whole effect is taken to pass through {listed(finding.mediators)}.")
         case effects.Interaction():
             lines += _interaction(finding)
         case effects.DifferenceInDifferences():
@@ -132,7 +134,4 @@ def _twin(finding: effects.SyntheticEffect) -> Iterator[str]:
     if len(largest):
         shares = (f"{name} ({percent(weight)})" for name, weight in largest.items())
         yield f"The twin leans on {listed(shares)}."
-    yield (
-        f"Among {finding.placebo_gaps.shape[1]:,} placebos, a gap that grew this much has "
-        f"{probability(finding.placebo_p_value)}."
-    )
+    yield f"Among placebos, a gap that grew this much has {probability(finding.placebo_p_value)}."
