@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from liftline.data import Spec
 
 STATE_FOLDER = ".liftline"
-_SQLITE = "sqlite:///"
+SQLITE = "sqlite:///"
 
 
 class Tracking(Spec):
@@ -25,13 +25,13 @@ class Tracking(Spec):
     @field_validator("uri", "registry_uri")
     @classmethod
     def _from_the_naming_file(cls, uri: str | None, info: ValidationInfo) -> str | None:
-        if uri and uri.startswith(_SQLITE):
+        if uri and uri.startswith(SQLITE):
             base = Path((info.context or {}).get("base", ""))
-            return _SQLITE + (base / uri.removeprefix(_SQLITE)).resolve().as_posix()
+            return SQLITE + (base / uri.removeprefix(SQLITE)).resolve().as_posix()
         return uri
 
     def tracking_uri(self, project: Path) -> str:
-        local = _SQLITE + (project / STATE_FOLDER / "mlflow.db").resolve().as_posix()
+        local = SQLITE + (project / STATE_FOLDER / "mlflow.db").resolve().as_posix()
         return self.uri or os.environ.get("MLFLOW_TRACKING_URI") or local
 
 

@@ -5,6 +5,7 @@ import threading
 import webbrowser
 from contextlib import ExitStack
 
+from liftline.mlflow_config.connection import connect
 from liftline.mlflow_config.profile import without_passwords
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.orchestration import prefect_api
@@ -20,6 +21,8 @@ def show_pages(campaign: Campaign, mlflow_port: int, prefect_port: int, *, brows
     with ExitStack() as stack:
         if not uri.startswith(("http", "databricks")):
             port = free_port(mlflow_port)
+            with connect(tracking, campaign.project):
+                pass  # creates a new project's database whole
             # By environment, since a command line shows its passwords to every user.
             settings = {
                 "MLFLOW_BACKEND_STORE_URI": uri,

@@ -35,7 +35,10 @@ class Server:
             with suppress(OSError), direct.open(self.url + health, timeout=5):
                 return
             time.sleep(0.05)
-        raise ServiceError(f"The server at {self.url} did not start. See {self.log}.")
+        raise ServiceError(
+            f"The server at {self.url} did not start. See {self.log}, and check that the disk "
+            "has room."
+        )
 
 
 def free_port(wanted: int = 0, host: str = LOOPBACK) -> int:
