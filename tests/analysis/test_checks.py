@@ -72,6 +72,18 @@ def test_missing_outcomes_are_left_out_and_compared_by_arm():
     assert found.effects["b"].value == pytest.approx(table.groupby("arm").y.mean().diff()["b"])
 
 
+@pytest.mark.parametrize(("step", "told"), [(100, False), (2, True)])
+def test_many_missing_outcomes_reach_the_verdict_though_the_arms_lose_alike(step, told):
+    table = table_of(1000, 1000).assign(y=lambda table: table.y.abs())
+    table.loc[::step, "y"] = np.nan
+    assert ("If an empty cell means zero" in run(table)[0].verdict[-1]) == told
+
+
+def test_an_empty_feature_is_named_in_the_verdict():
+    found, _ = run(table_of(200, 200).assign(age=np.nan, tier=None), features=["age", "tier"])
+    assert "No row has a value for age and tier" in found.verdict[-1]
+
+
 def test_an_outlier_that_hides_the_effect_is_named():
     table = table_of(1000, 1000)
     table["y"] += 0.3 * (table.arm == "b")

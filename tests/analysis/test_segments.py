@@ -55,6 +55,14 @@ def test_a_planted_rule_is_found_and_measured_on_other_rows():
     assert overall.drivers.dependence["channel"].set_index("level").shap.idxmax() == "app"
 
 
+def test_a_stray_spelling_does_not_enter_a_rule():
+    test = scenarios.planted(np.random.default_rng(0), 2, 1500, "channel == 'app'")
+    table = test["table"]
+    strays = table.index[table.planted & (table.arm == "email")][:6]
+    table.loc[strays, "channel"] = [f"app{dots * '.'}" for dots in (1, 1, 1, 2, 2, 2)]
+    assert analyze(**test).segments[0].rule == "channel = app"
+
+
 def test_a_large_effect_that_is_the_same_for_all_makes_no_segment():
     test = scenarios.even(np.random.default_rng(1))
     test["table"]["y"] += 5 * (test["table"].arm == "email")
@@ -75,6 +83,14 @@ def test_harm_is_flagged_in_the_direction_that_is_bad(sign):
     segment = found.segments[0]
     assert (segment.rule, segment.harmed, segment.rest_harmed) == ("channel = web", True, False)
     assert "It does harm where channel = web." in found.verdict[1]
+
+
+def test_harm_is_flagged_among_the_rest_of_a_longer_rule():
+    test = scenarios.planted(np.random.default_rng(0), size=2)
+    test["table"]["y"] -= 0.7 * (test["table"].arm == "email")
+    found = analyze(**test)
+    assert (found.segments[0].harmed, found.segments[0].rest_harmed) == (False, True)
+    assert "It does harm for the rest." in found.verdict[1]
 
 
 def test_named_segments_use_every_row_and_agree_with_a_regression():

@@ -23,6 +23,7 @@ Status = Literal["passed", "note", "doubtful", "failed"]
 _FAILS, _DOUBTFUL = 0.001, 0.01
 _NEARLY_EVEN = 0.15
 _MIN_EXPECTED = 10
+_MANY_MISSING = 0.05
 _EXTREME_DEVIATIONS, _EXTREME_SHARE, _EXTREMES_SHARE = 8, 0.03, 0.25
 
 
@@ -122,6 +123,15 @@ def _same_split(level: Ints, arm: Ints, chances: Floats) -> float:
     return float(special.chdtrc((len(counts) - 1) * (arms - 1), statistic))
 
 
+def empty_features(experiment: Experiment) -> list[Check]:
+    """A failed export must not pass for a feature that makes no difference."""
+    empty = [levels.name for levels in experiment.levels if not levels.counts[:-1].any()]
+    if not empty:
+        return []
+    finding = f"No row has a value for {listed(empty)}, so no segment could be sought there."
+    return [Check("empty features", "doubtful", finding, {"features": empty})]
+
+
 def two_arms(experiment: Experiment) -> Check:
     name, roles = "customers in two arms", experiment.roles
     if not roles.id:
@@ -159,7 +169,9 @@ def missing_outcomes(experiment: Experiment) -> list[Check]:
         status = _status(p_value)
         finding = f"{column} is missing in {gaps.sum():,} rows, which are left out: {by_arm}. "
         if status == "passed":
-            status, finding = "note", f"{finding}The arms lose alike ({probability(p_value)})."
+            status = "doubtful" if gaps.mean() > _MANY_MISSING else "note"
+            finding += f"The arms lose alike ({probability(p_value)}), but the effect is for the "
+            finding += "other rows only."
         else:
             finding += f"The loss is uneven ({probability(p_value)}), which can bias the effect."
         if np.nanmin(values) > 0:

@@ -40,7 +40,7 @@ def flag_segments(
         for place, each in enumerate(segments)
         for side, estimate in (
             ("effect", each.effect),
-            ("rest", each.rest if each.rest_rule else None),
+            ("rest", each.rest if each.rest_rule or each.differs else None),
         )
         if estimate
     }

@@ -18,6 +18,8 @@ _SAMPLED_ROWS = 50_000
 # A condition names one level of a category, two of its 12 commonest or three of its 8 commonest.
 _LISTED = ((1, MAX_CODES), (2, 12), (3, 8))
 _FEW = 8
+# A rarer level would enter a rule by chance alone.
+_NAMED_ROWS, _NAMED_SHARE = 10, 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +62,12 @@ class Levels:
         if self.ordered:
             chosen = [tuple(range(end)) for end in range(1, count)]
         else:
-            lists = (combinations(range(min(count, among)), size) for size, among in _LISTED)
-            chosen = [levels for each in lists for levels in each if 2 * len(levels) <= count]
+            least = max(_NAMED_ROWS, _NAMED_SHARE * len(self.codes))
+            common = np.flatnonzero(self.counts[:count] >= least).tolist()
+            rare_rows = self.counts[:count].sum() - self.counts[common].sum()
+            kinds = count if rare_rows >= least else len(common)
+            lists = (combinations(common[:among], size) for size, among in _LISTED)
+            chosen = [levels for each in lists for levels in each if 2 * len(levels) <= kinds]
         if self.counts[count]:
             chosen += [(count,), *((*levels, count) for levels in chosen)]
         masks = np.zeros((len(chosen), count + 1), bool)

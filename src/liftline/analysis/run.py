@@ -157,6 +157,7 @@ def _design_checks(
     else:
         found = [checks.sample_ratio(experiment, split, stated)]
         found += [checks.feature_balance(experiment)] if experiment.levels else []
+    found += checks.empty_features(experiment)
     return [*found, checks.two_arms(experiment), *checks.missing_outcomes(experiment)]
 
 

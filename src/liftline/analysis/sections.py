@@ -14,13 +14,14 @@ from liftline.analysis.segments import Segment
 from liftline.inference import Estimate
 from liftline.report import figures
 from liftline.report.page import Block, Section
-from liftline.report.wording import percent, probability, signed, with_interval
+from liftline.report.wording import percent, probability, with_interval
 
 if TYPE_CHECKING:
     from liftline.analysis.result import Analysis
 
 _PLOTTED_SEGMENTS = 16
 _SHOWN_TERMS = 10
+_UNKNOWN = Estimate(math.nan, math.nan)
 
 
 def sections(analysis: Analysis) -> list[Section]:
@@ -50,7 +51,7 @@ def _averages(analysis: Analysis) -> Iterator[Block]:
             **_heading(analysis, effect),
             "Control mean": effect.control_mean,
             **effect.estimate.columns("Effect"),
-            "Relative lift": _relative(effect),
+            **(effect.relative * 100 if effect.relative else _UNKNOWN).columns("Lift in %"),
             "Adjusted p": _p_value(effect.adjusted_p_value),
             "Detectable": effect.detectable,
         }
@@ -78,12 +79,6 @@ def _heading(analysis: Analysis, effect: Effect) -> dict[str, str]:
     return {"Outcome": effect.outcome, "Offer": analysis.arms[effect.offer]}
 
 
-def _relative(effect: Effect) -> str:
-    if not (lift := effect.relative):
-        return ""
-    return "{} ({} to {})".format(*signed(lift.value, *lift.interval(), relative=True))
-
-
 def _saved(share: float) -> str:
     return f"{share:z.1%}"
 
@@ -107,7 +102,8 @@ def _segments(analysis: Analysis) -> Iterator[Block]:
         for each in tested[:_PLOTTED_SEGMENTS]:
             if each.effect and each.rest:
                 shown[each.rule + " (differs)" * each.differs] = each.effect
-                shown |= {each.rest_rule: each.rest} if each.rest_rule else {}
+                if each.rest_rule or each.differs:
+                    shown[each.rest_rule or f"not ({each.rule})"] = each.rest
         if tested:
             label = f"Effect of {analysis.arms[offer]} on {analysis.studied}"
             differing = sum(each.differs for each in tested)
@@ -141,7 +137,7 @@ def _segment_row(segment: Segment) -> dict[str, Any]:
         "Difference": segment.difference,
     }
     for name, estimate in measured.items():
-        row |= (estimate or Estimate(math.nan, math.nan)).columns(name)
+        row |= (estimate or _UNKNOWN).columns(name)
     return row | {"Adjusted p": _p_value(segment.adjusted_p_value)}
 
 

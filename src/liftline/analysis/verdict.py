@@ -85,6 +85,6 @@ def _segment(segment: Segment) -> str:
         f"Where {segment.rule} ({percent(segment.share)} of rows) it is "
         f"{with_interval(segment.effect)}; {rest} it is {with_interval(segment.rest)}."
     )
-    for rule, harmed in ((segment.rule, segment.harmed), (segment.rest_rule, segment.rest_harmed)):
-        sentence += f" It does harm where {rule}." if harmed else ""
+    for where, harmed in ((f"where {segment.rule}", segment.harmed), (rest, segment.rest_harmed)):
+        sentence += f" It does harm {where}." if harmed else ""
     return sentence
