@@ -93,7 +93,7 @@ def aipw(scale):
     from lightgbm import LGBMClassifier, LGBMRegressor
     from sklearn.linear_model import LinearRegression, LogisticRegression
 
-    def theirs(table, outcome_model, propensity_model):
+    def theirs(folds, table, outcome_model, propensity_model):
         data = doubleml.DoubleMLData(table, "y", "arm", FEATURES)
         model = doubleml.DoubleMLIRM(data, outcome_model, propensity_model, n_folds=folds)
         return model.fit().coef[0]
@@ -111,7 +111,9 @@ def aipw(scale):
     for count, folds in ((5_000, 5), (int(200_000 * scale), 2)):
         table = customers(count)
         for name, models in learners.items():
-            peer, own = (timed(work, table, *models, repeats=2) for work in (theirs, ours))
+            peer, own = (
+                timed(work, table, *models, repeats=2) for work in (partial(theirs, folds), ours)
+            )
             print(f"Effects, truly 1: Liftline {own.result:.3f}, DoubleML {peer.result:.3f}")
             work = f"AIPW, {name} learners, {count:,} rows"
             record(work, own.seconds, peer=("DoubleML", peer.seconds), lead=1)

@@ -35,7 +35,8 @@ def test_401k(public_data):
     found = effects.average_effect(table, treatment="e401", **roles).compare()["effect"]
     assert found["naive", 1] == pytest.approx(19_559, abs=0.5)
     assert 8_000 < found["dml", 1] < 9_000
-    assert 8_000 < found["aipw", 1] < 9_000
+    # DoubleML's AIPW gives 7,924 to 8,559 as its learner varies, with errors near 1,200.
+    assert found["aipw", 1] == pytest.approx(8_200, rel=0.05)
     local = effects.instrumented_effect(table, treatment="p401", instrument="e401", **roles)
     assert local.effect.value == pytest.approx(11_700, rel=0.03)
 

@@ -28,7 +28,7 @@ METHOD_NAMES = {
 def verdict(finding: effects.Finding, checks: effects.Checks | None = None) -> list[str]:
     """The effects, whom they are for, and what speaks for or against them."""
     lines = [
-        f"{offer}: {with_interval(effect)} on {finding.outcome}."
+        f"{arm_name(offer)}: {with_interval(effect)} on {finding.outcome}."
         for offer, effect in finding.effects.items()
     ]
     adjusted = f", adjusting for {listed(finding.adjusted_for)}" if finding.adjusted_for else ""
@@ -49,10 +49,15 @@ def verdict(finding: effects.Finding, checks: effects.Checks | None = None) -> l
     return [*lines, *(_checks(checks) if checks else ())]
 
 
+def arm_name(label: object) -> str:
+    """A bare 1 or True would read as a figure."""
+    return label if isinstance(label, str) else f"arm {label}"
+
+
 def _adjustment(finding: effects.AdjustedEffect) -> Iterator[str]:
     if not finding.adjusted_for:
         return
-    naive = (f"{with_interval(gap)} for {offer}" for offer, gap in finding.naive.items())
+    naive = (f"{with_interval(gap)} for {arm_name(offer)}" for offer, gap in finding.naive.items())
     yield f"Unadjusted, the difference is {listed(naive)}."
     if len(finding.balance):
         gaps = finding.balance.set_index("feature")[["before", "after"]].abs()
@@ -64,7 +69,7 @@ def _adjustment(finding: effects.AdjustedEffect) -> Iterator[str]:
     sizes = finding.effective_sample_size
     least = sizes.loc[sizes["effective"].idxmin()]
     yield (
-        f"Weighted, the {least['rows']:,} rows of {least['arm']} are worth "
+        f"Weighted, the {least['rows']:,} rows of {arm_name(least['arm'])} are worth "
         f"{least['effective']:,.0f}, the fewest of any arm."
     )
 
@@ -76,11 +81,11 @@ def _checks(checks: effects.Checks) -> Iterator[str]:
         yield _should_be_zero("A placebo treatment", checks.placebo, "the method is not removing")
     for name, found in checks.negative_controls.items():
         for offer, effect in found.items():
-            yield _should_be_zero(f"{offer} on {name}", effect, "there is still")
+            yield _should_be_zero(f"{arm_name(offer)} on {name}", effect, "there is still")
     for offer, each in checks.sensitivity.items():
         yield (
             f"A hidden confounder that explained {percent(each.robustness_value)} of what is left "
-            f"in both outcome and assignment could erase the effect of {offer}"
+            f"in both outcome and assignment could erase the effect of {arm_name(offer)}"
             + (
                 f"; {percent(share)} would bring its interval to zero."
                 if (share := each.interval_robustness_value)

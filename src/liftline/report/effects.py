@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from liftline import effects
 from liftline.inference import Estimate
-from liftline.report.effect_wording import verdict
+from liftline.report.effect_wording import arm_name, verdict
 from liftline.report.figures import (
     _BLUE,
     _GREY,
@@ -37,7 +37,8 @@ def effect_page(
     `compare()`."""
     sections = [Section("The effect", [forest_figure(_headline(finding), finding.outcome)])]
     if comparison is not None:
-        sections.append(Section("Every method", [comparison]))
+        shown = comparison if comparison["note"].any() else comparison.drop(columns="note")
+        sections.append(Section("Every method", [shown]))
     match finding:
         case effects.AdjustedEffect():
             sections += _adjustment(finding)
@@ -97,9 +98,9 @@ def _timeline(finding: effects.SyntheticEffect, title: str, label: str) -> Axes:
 
 
 def _headline(finding: effects.Finding) -> dict[str, Estimate]:
-    shown = {str(offer): effect for offer, effect in finding.effects.items()}
+    shown = {arm_name(offer): effect for offer, effect in finding.effects.items()}
     if isinstance(finding, effects.AdjustedEffect) and finding.adjusted_for:
-        shown |= {f"{offer}, unadjusted": gap for offer, gap in finding.naive.items()}
+        shown |= {f"{arm_name(offer)}, unadjusted": gap for offer, gap in finding.naive.items()}
     if isinstance(finding, effects.Interaction):
         shown["beyond the sum of the two"] = finding.excess
     return shown
@@ -110,7 +111,8 @@ def _adjustment(finding: effects.AdjustedEffect) -> Iterator[Section]:
     blocks: list[Block] = [overlap_figure(finding.propensity, sample.arm, sample.arms)]
     if len(finding.balance):
         blocks.append(balance_figure(finding.balance))
-    blocks.append(finding.effective_sample_size.round())
+    sizes = finding.effective_sample_size.round()
+    blocks += ["How many equally weighted rows each arm is worth:", sizes]
     if not finding.rows.all():
         blocks += ["How the rows that were left out differ:", finding.left_out.head(_SHOWN_ROWS)]
     yield Section("Overlap and balance", blocks)
@@ -119,7 +121,7 @@ def _adjustment(finding: effects.AdjustedEffect) -> Iterator[Section]:
 def _checks(checks: effects.Checks) -> Iterator[Section]:
     nulls = [] if checks.placebo is None else [("placebo treatment", checks.placebo)]
     for name, found in checks.negative_controls.items():
-        nulls += [(f"{offer} on {name}", effect) for offer, effect in found.items()]
+        nulls += [(f"{arm_name(offer)} on {name}", effect) for offer, effect in found.items()]
     if nulls:
         table = pd.DataFrame(
             [{"check": name, **effect.columns("effect")} for name, effect in nulls]
@@ -129,7 +131,7 @@ def _checks(checks: effects.Checks) -> Iterator[Section]:
     for offer, each in checks.sensitivity.items():
         if len(each.strengths):
             blocks += [
-                f"How far a hidden confounder as strong as each feature could move {offer}:",
+                f"How far a confounder as strong as each feature could move {arm_name(offer)}:",
                 each.benchmarks.rename(columns=lambda name: name.replace("_", " ")),
             ]
     if blocks:
