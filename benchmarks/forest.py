@@ -1,137 +1,173 @@
-"""The causal forest beside grf, YDF, EconML and causalml. Name cases to run only those."""
+"""The causal forest, tree and DML beside their peers. Name cases to run only those."""
 
 import os
 import sys
 import tempfile
-from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import forest_peers as forests
-from benchmarks.forest_peers import EFFECTS, Data, Job
+from benchmarks.forest_peers import EFFECTS, Data, Job, Run
 from benchmarks.measure import isolated, timed
-from benchmarks.results import show
-from liftline.models.forest import CausalForest
+from benchmarks.results import record, show
+from liftline.models import CausalForest, CausalTree, LinearDML
 
-FIT_TARGETS = {"grf": 25, "ydf": 15, "econml": 60, "causalml": 60}
+DATA = Path(os.environ.get("LIFTLINE_PUBLIC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FIT_LEADS = {"grf": 25, "YDF": 15, "EconML": 60, "causalml": 60}
 # The largest shapes grow fewer trees on both sides, which weighs against Liftline: its binning
-# and centring cost the same for any number of trees.
+# costs the same for any number of trees.
 SHAPES = {
-    "small": Job(rows=5_000),
-    "long": Job(rows=1_000_000, trees=12),
-    "wide": Job(columns=200, trees=12),
-    "deep": Job(leaf=4, trees=48),  # grf counts rows an arm, so it has no leaves of exactly 5
+    "5,000 x 20": Job(rows=5_000, fresh_rows=20_000),
+    "1M x 20, 8 trees": Job(rows=1_000_000, trees=8, fresh_rows=20_000),
+    "100,000 x 200, 8 trees": Job(columns=200, trees=8, fresh_rows=20_000),
+    # grf counts rows an arm, so it has no leaves of exactly 5.
+    "100,000 x 20, leaves of 4, 24 trees": Job(leaf=4, trees=24, fresh_rows=20_000),
 }
 TINY = Job(rows=500, trees=4, fresh_rows=10)
+SEED = 20
+COVERAGE_SAMPLES = 5
 
 
-def error(effects: np.ndarray, data: Data) -> float:
-    return float(np.sqrt(np.mean((effects - data.truth) ** 2)))
+def error(run: Run, data: Data) -> float:
+    return float(np.sqrt(np.mean((run.effects - data.truth) ** 2)))
 
 
-def compare(job: Job, peer: str, target: int) -> None:
-    forests.liftline_whole(TINY, Data(TINY))  # loads the compiled code; `first_call` times that
-    data = Data(job)
-    runs = {
-        peer: getattr(forests, peer)(job, data),
-        "Liftline, nuisances given": forests.liftline(job, data),
-        "Liftline, whole call": forests.liftline_whole(job, data),
-    }
+def load_compiled_code() -> None:
+    """`first_call` times this."""
+    forests.liftline_whole(TINY, Data(TINY))
+
+
+def peers() -> None:
+    load_compiled_code()
+    job = Job()
+    data = Data(job, SEED)
+    ours, whole = forests.liftline(job, data), forests.liftline_whole(job, data)
+    runs = {"Liftline": ours, "Liftline, with its own centring": whole}
+    for peer, lead in FIT_LEADS.items():
+        run = runs[peer] = getattr(forests, peer.lower())(job, data)
+        fit, predict = (peer, run.fit_seconds), (peer, run.predict_seconds)
+        record("Forest fit, 100,000 x 20", ours.fit_seconds, peer=fit, lead=lead)
+        record("Forest prediction, 100,000 rows", whole.predict_seconds, peer=predict, lead=2)
+    record("Forest fit with its own centring, 100,000 x 20", whole.fit_seconds)
+    errors = {name: error(run, data) for name, run in runs.items()}
     rows = [
-        {
-            "forest": name,
-            "fit (s)": run.fit_seconds,
-            f"times faster (target {target})": runs[peer].fit_seconds / run.fit_seconds,
-            "predict (s)": run.predict_seconds,
-            "times faster (target 2)": runs[peer].predict_seconds / run.predict_seconds,
-            "error (target: within 5% of grf)": error(run.effects, data),
-        }
-        for name, run in runs.items()
+        {"forest": name, "error": value, "over grf's (at most 1.05)": value / errors["grf"]}
+        for name, value in errors.items()
     ]
-    show(str(job), rows)
+    show("Error at 100,000 x 20", rows)
 
 
-def fit_seconds(job: Job) -> float:
-    return forests.liftline_whole(job, Data(job)).fit_seconds
+def shapes() -> None:
+    load_compiled_code()
+    rows = []
+    for shape, job in SHAPES.items():
+        data = Data(job, SEED)
+        ours, grf = forests.liftline(job, data), forests.grf(job, data)
+        record(f"Forest fit, {shape}", ours.fit_seconds, peer=("grf", grf.fit_seconds), lead=8)
+        rows.append({"shape": shape, "Liftline": error(ours, data), "grf": error(grf, data)})
+    show("Error at other shapes", rows)
 
 
-def fit_seconds_with_cache(folder: str) -> float:
-    os.environ["NUMBA_CACHE_DIR"] = folder
-    return fit_seconds(Job())
+def default_fit_seconds(job: Job) -> float:
+    data = Data(job, SEED)
+    model = CausalForest(n_estimators=job.trees)
+    return timed(lambda: model.fit(data.X, data.outcome, data.treatment, propensity=0.5)).seconds
+
+
+def first_fit_seconds(cache: str) -> float:
+    os.environ["NUMBA_CACHE_DIR"] = cache
+    return default_fit_seconds(Job(rows=5_000, trees=500))
 
 
 def first_call() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        rows = [
-            {
-                "first fit in a process": state,
-                "seconds": isolated(fit_seconds_with_cache, folder).result,
-            }
-            for state in ("after installing", "compiled code on disk")
-        ]
-    show("The whole call, in a new process", rows)
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("after installing", "in a new process"):
+            seconds = isolated(first_fit_seconds, cache).result
+            record(f"First default forest {state}, 5,000 x 20", seconds)
 
 
 def one_row() -> None:
-    data = Data(Job())
+    data = Data(Job(rows=20_000, fresh_rows=1), SEED)
     model = CausalForest().fit(data.X, data.outcome, data.treatment, propensity=0.5)
-    row = data.fresh[:1]
-    calls = {"predict": row, "predict_encoded": model.encoder_.transform(row)}
-    rows = [
-        {"call": name, "ms (target 1)": 1e3 * timed(getattr(model, name), x, repeats=200).seconds}
-        for name, x in calls.items()
-    ]
-    show("One row through 500 trees", rows)
+    seconds = timed(model.predict, data.fresh, repeats=50).seconds
+    record("Forest prediction, one row, 500 trees", 1e3 * seconds, unit="ms")
 
 
 def memory() -> None:
-    run = isolated(fit_seconds, Job(rows=2_000_000, trees=500, fresh_rows=10))
-    show("2M x 20, 500 trees", [{"fit (s)": run.result, "peak GB (target 3)": run.peak_gb}])
+    run = isolated(default_fit_seconds, Job(rows=2_000_000, trees=500, fresh_rows=1))
+    record("Default forest, 2M x 20, 500 trees", run.result)
+    record("Default forest, 2M x 20, 500 trees: memory", run.peak_gb, unit="GB", under=3)
 
 
-def interval_results(effect: str, seed: int) -> dict[str, list[float]]:
-    """Coverage, width and error. Every forest does its own centring; propensities are known."""
-    job = Job(rows=2_000, columns=6, trees=2_000, leaf=10, fresh_rows=500, threads=1)
+def tree_and_dml() -> None:
+    load_compiled_code()
+    rivals = {
+        CausalTree: ("causalml", forests.causalml_tree),
+        LinearDML: ("EconML", forests.econml_dml),
+    }
+    rows = []
+    for size in (5_000, 100_000):
+        data = Data(Job(rows=size, fresh_rows=20_000), SEED)
+        for learner, (peer, rival) in rivals.items():
+            ours, theirs = forests.whole_call(learner(), data), rival(data)
+            work = f"{learner.__name__} fit, {size:,} x 20"
+            record(work, ours.fit_seconds, peer=(peer, theirs.fit_seconds), lead=2)
+            errors = {"Liftline": error(ours, data), "peer": peer, "peer's": error(theirs, data)}
+            rows.append({"work": work, **errors})
+    show("Error of the tree and of linear DML", rows)
+
+
+def pension() -> None:
+    table = pd.read_csv(DATA / "pension.csv")
+    features = table[["age", "inc", "fsize", "educ", "db", "marr", "twoearn", "pira", "hown"]]
+    rows = []
+    for effect, varying in {"constant": [], "linear in the features": None}.items():
+        model = LinearDML(effect_features=varying).fit(features, table.net_tfa, table.e401)
+        average = model.coefficients().iloc[0][["value", "low", "high"]]
+        rows.append({"effect": effect, **average.map("{:,.0f}".format)})
+    show("401(k) eligibility on net financial assets", rows)
+
+
+def interval_results(effect: str, seed: int) -> list[dict]:
+    """Every forest does its own centring; propensities are known."""
+    job = Job(rows=2_000, columns=6, trees=1_000, leaf=10, fresh_rows=400, threads=1)
     data = Data(job, seed, effect, targeted=effect in ("linear", "constant"))
-    run = forests.grf(job, data, centring=True, intervals=True)
-    found = {"grf, defaults": (run.effects, run.std_errors)}
+    runs = {"grf": forests.grf(job, data, centring=True, intervals=True)}
     models = {
         "Liftline, same settings": CausalForest(n_estimators=job.trees, min_samples_leaf=job.leaf),
         "Liftline, defaults": CausalForest(),
     }
     for name, model in models.items():
         model.fit(data.X, data.outcome, data.treatment, propensity=data.propensity)
-        found[name] = model.predict(data.fresh), model.predict_std_error(data.fresh)
-    return {
-        name: [
-            np.mean(abs(effects - data.truth) < 1.96 * errors),
-            2 * 1.96 * errors.mean(),
-            error(effects, data),
-        ]
-        for name, (effects, errors) in found.items()
-    }
-
-
-def coverage(effect: str, repeats: int = 6) -> None:
-    results = [interval_results(effect, 100 + seed) for seed in range(repeats)]
-    titles = "coverage (target: grf's)", "width", "error"
-    rows = [
+        runs[name] = Run(0, 0, model.predict(data.fresh), model.predict_std_error(data.fresh))
+    return [
         {
+            "effect": effect,
             "forest": name,
-            **dict(zip(titles, np.mean([r[name] for r in results], axis=0), strict=True)),
+            "coverage": np.mean(abs(run.effects - data.truth) < 1.96 * run.std_errors),
+            "width": 2 * 1.96 * run.std_errors.mean(),
+            "error": error(run, data),
         }
-        for name in results[0]
+        for name, run in runs.items()
     ]
-    show(f"95% intervals for a {effect} effect, over {repeats} samples of 2,000 x 6", rows)
 
 
-CASES = {
-    **{peer: partial(compare, Job(), peer, target) for peer, target in FIT_TARGETS.items()},
-    **{name: partial(compare, job, "grf", 8) for name, job in SHAPES.items()},
-    **{case.__name__: case for case in (first_call, one_row, memory)},
-    **{f"coverage_{effect}": partial(coverage, effect) for effect in EFFECTS},
-}
+def coverage() -> None:
+    results = pd.DataFrame(
+        row
+        for place, effect in enumerate(EFFECTS)
+        for sample in range(COVERAGE_SAMPLES)
+        for row in interval_results(effect, 1_000 + 100 * place + sample)
+    )
+    means = results.groupby(["effect", "forest"], sort=False, as_index=False).mean()
+    means["coverage"] = means["coverage"].map("{:.0%}".format)
+    show("Coverage of 95% intervals", means.to_dict("records"))
+
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or CASES:
-        CASES[case]()
+    every = peers, shapes, first_call, one_row, memory, tree_and_dml, pension, coverage
+    cases = {case.__name__: case for case in every}
+    for name in sys.argv[1:] or cases:
+        cases[name]()

@@ -13,6 +13,7 @@ from benchmarks.measure import timed
 from liftline.inference import Units
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
+from liftline.models import UpliftModel
 from liftline.models.forest import CausalForest, grow_forest
 
 RSCRIPT = Path(__file__).parents[1] / ".peers" / "r" / "bin" / "Rscript"
@@ -85,7 +86,10 @@ def liftline(job: Job, data: Data) -> Run:
 
 def liftline_whole(job: Job, data: Data) -> Run:
     """The public call, which also checks its input and centres the outcome."""
-    model = CausalForest(max_features=None, **_settings(job))
+    return whole_call(CausalForest(max_features=None, **_settings(job)), data)
+
+
+def whole_call(model: UpliftModel, data: Data) -> Run:
     return _run(
         lambda: model.fit(data.X, data.outcome, data.treatment, propensity=data.propensity),
         lambda fitted: fitted.predict(data.fresh),
@@ -155,4 +159,33 @@ def causalml(job: Job, data: Data) -> Run:
     return _run(
         lambda: model.fit(X=data.X, treatment=data.treatment, y=data.centred),
         lambda fitted: fitted.predict(data.fresh),
+    )
+
+
+def causalml_tree(data: Data) -> Run:
+    """It does not centre the outcome."""
+    from causalml.inference.tree import CausalTreeRegressor
+
+    model = CausalTreeRegressor(control_name=0, max_depth=3, random_state=0)
+    return _run(
+        lambda: model.fit(X=data.X, treatment=data.treatment, y=data.outcome),
+        lambda fitted: fitted.predict(data.fresh),
+    )
+
+
+def econml_dml(data: Data) -> Run:
+    """LightGBM at its defaults for the outcome, and the arms' shares for the propensity."""
+    from econml.dml import LinearDML
+    from lightgbm import LGBMRegressor
+    from sklearn.dummy import DummyClassifier
+
+    model = LinearDML(
+        model_y=LGBMRegressor(verbose=-1),
+        model_t=DummyClassifier(),
+        discrete_treatment=True,
+        random_state=0,
+    )
+    return _run(
+        lambda: model.fit(data.outcome, data.treatment, X=data.X),
+        lambda fitted: fitted.effect(data.fresh),
     )
