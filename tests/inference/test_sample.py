@@ -137,3 +137,9 @@ def test_a_column_reads_the_same_whatever_type_it_arrives_in():
     np.testing.assert_array_equal(features.encoder.transform(sent).matrix, features.matrix)
     with pytest.raises(LiftlineError, match="'count' must be a number"):
         features.encoder.transform(sent.assign(count="many"))
+
+
+def test_accents_and_full_width_letters_do_not_tell_labels_apart():
+    cities = ["Z\u00fcrich", "Zu\u0308rich", "Paris", "\uff30aris"]
+    sample = Sample.of(pd.DataFrame({"city": cities}), [1, 2, 3, 5], [0, 1, 0, 1])
+    assert sample.features.encoder.columns[0].levels == ("paris", "z\u00fcrich")

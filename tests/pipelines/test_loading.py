@@ -1,3 +1,4 @@
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,13 @@ from liftline.models import Boosting
 from liftline.pipelines.loading import load_campaign
 
 SHORTEST = (Path(__file__).parents[2] / "examples" / "hillstrom.yaml").read_text()
+LOGGED = (
+    SHORTEST.partition("features:")[0]
+    + """
+features:
+  columns: [recency]
+  events: {orders: {table: o.csv, id: id, time: at, complete_until: %s}}"""
+)
 
 
 def load(folder, text, encoding="utf-8"):
@@ -21,6 +29,12 @@ def load(folder, text, encoding="utf-8"):
 def test_labels_stay_as_they_are_written(tmp_path, label, encoding):
     campaign = load(tmp_path, SHORTEST.replace("No E-Mail", label), encoding)
     assert campaign.experiment.control == label
+
+
+@pytest.mark.parametrize("day", ["2025-04-15", "20250415"])
+def test_a_date_is_no_count_of_seconds(tmp_path, day):
+    log = load(tmp_path, LOGGED % day).features.events["orders"]
+    assert log.complete_until == datetime(2025, 4, 15)
 
 
 def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
@@ -40,11 +54,16 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
         (SHORTEST.replace("  assignment: randomized\n", ""), "only you know"),
         (SHORTEST.replace("[recency", "[Visit, recency"), "'visit' is the outcome"),
         (SHORTEST.replace("[recency", "[segment, recency"), "'segment' is the treatment"),
-        (SHORTEST.replace("name: hillstrom", "name: ../up"), "name: String should match"),
+        (SHORTEST.replace("name: hillstrom", "name: ../up"), "name: Use up to 100 letters"),
         (SHORTEST.replace("outcome: visit", "outcome: {events: x}"), "within: This key is req"),
         (SHORTEST + "name: again", "'name' is repeated"),
         (SHORTEST + "targeting: {budget: 5}", "need each offer's `costs`"),
         (SHORTEST + "targeting: {budget: '5,000'}", "valid number.*5,000"),
+        (SHORTEST + "targeting: {budget: 5,000}", "'000' has no value"),
+        (SHORTEST + "targeting: {budget: 5.000}", "Is 5.000 in thousands"),
+        (SHORTEST + "targeting: {caps: {a: 2.000}}", "Is 2.000 in thousands"),
+        (SHORTEST + "targeting: {margin: 30, order_value: 80}", "write 0.3 for 30%"),
+        (LOGGED % "15.04.2025", "as year-month-day"),
         (SHORTEST + "schedule: {score: daily}", "not a cron"),
         (SHORTEST + "schedule: {timezone: Mars}", "not a zone"),
         (SHORTEST + "models: absent.yaml", "Cannot read"),

@@ -5,6 +5,7 @@ import glob
 import hashlib
 import os
 import re
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -141,5 +142,6 @@ def file_digest(file: Path) -> str:
 
 
 def folded(name: str) -> str:
-    """A column name without what does not tell columns apart: letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    """A column name without what does not tell columns apart: letter case, stray spaces, and
+    whether accents are separate characters or letters are full-width."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()

@@ -1,7 +1,7 @@
 """The base class and field types of everything users write in YAML."""
 
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,6 +58,14 @@ def format_duration(length: timedelta) -> str:
     return f"{seconds // _SECONDS[unit]}{unit}"
 
 
+def _moment(given: object) -> datetime:
+    """Left to itself, pydantic would read 20250415 as seconds since 1970."""
+    try:
+        return datetime.fromisoformat(str(given))
+    except ValueError:
+        raise LiftlineError(f"Write {given!r} as year-month-day, such as 2025-04-15.") from None
+
+
 def _resolve(path: Path, info: ValidationInfo) -> Path:
     base = Path((info.context or {}).get("base", ""))
     return (base / path.expanduser()).resolve()
@@ -72,6 +80,7 @@ Duration = Annotated[
     BeforeValidator(parse_duration, json_schema_input_type=str),
     PlainSerializer(format_duration, when_used="json"),
 ]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
 LocalPath = Annotated[Path, AfterValidator(_resolve)]
 # Marks a tuple field whose brackets may be left off when it has one item.
 OneOrMany = BeforeValidator(_listed)

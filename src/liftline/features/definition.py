@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from liftline.data.source import Source, folded
-from liftline.data.spec import Duration, OneOrMany, Spec, parse_duration
+from liftline.data.spec import Duration, Moment, OneOrMany, Spec, parse_duration
 from liftline.errors import LiftlineError, suggestion
 
 Stat = Literal["count", "sum", "mean", "min", "max", "distinct", "recency", "tenure", "last"]
@@ -85,7 +85,7 @@ class KeyedTable(Spec):
 
 class EventLog(KeyedTable):
     time: str
-    complete_until: datetime | None = Field(
+    complete_until: Moment | None = Field(
         None, description="When the log ends. By default, at its last event."
     )
 

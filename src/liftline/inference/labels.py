@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from liftline.data.source import folded
 from liftline.errors import LiftlineError, suggestion
 from liftline.inference.arrays import Floats, Ints
 
@@ -19,7 +20,7 @@ def spelling(label: Any) -> str:
     """One spelling for a label, whether it arrives as 7, 7.0 or "7", or as "Web " or "web"."""
     if isinstance(label, float | np.floating) and label.is_integer():
         label = int(label)
-    return str(label).strip().casefold()
+    return folded(str(label))
 
 
 def as_column(values: Any, what: str, rows: int | None = None) -> pd.Series:

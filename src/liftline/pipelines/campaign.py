@@ -184,6 +184,12 @@ class Campaign(Spec):
                 raise LiftlineError(f"{column!r} is the {role}, so it cannot be a feature.")
         if isinstance(experiment.outcome, EventOutcome):
             self.features.log(experiment.outcome.events)
+        revenue = self.targeting.order_value or getattr(experiment.outcome, "sum", None)
+        if revenue and (self.targeting.margin or 0) > 1:
+            raise LiftlineError(
+                "`margin` is a share of revenue: write 0.3 for 30%. If the outcome counts things, "
+                "give the revenue of one as `order_value`."
+            )
         if self.targeting.costs and not (experiment.id and self.targeting.audience):
             raise LiftlineError("Decisions need `experiment.id` and a `targeting.audience`.")
         return self

@@ -23,7 +23,13 @@ class _TextLoader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
+            if node.flow_style and value.value == "" and not value.style:
+                problem = (
+                    f"{key.value!r} has no value. Between braces a comma ends an entry, so write "
+                    "5000 and 0.3, not 5,000 and 0,3"
+                )
+                raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is repeated", key.start_mark)
             seen.add(str(key.value))
@@ -81,6 +87,8 @@ def _problem(detail: Any) -> str:
         message = "This key is required."
         if place.endswith("assignment"):
             message += " Write `randomized` or `observational`: only you know which it was."
+    elif detail["type"] == "string_pattern_mismatch":
+        message = "Use up to 100 letters, digits, spaces, dots, dashes and underscores."
     elif detail["type"] == "model_type":
         message = "Expected keys and values here."
     elif detail["type"] != "value_error" and isinstance(detail["input"], str):

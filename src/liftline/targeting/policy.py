@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from liftline.data import Spec
 from liftline.errors import LiftlineError, suggestion
@@ -71,6 +72,14 @@ class Policy(Spec):
     min_return: Amount = Field(0, description="The least gain for which a unit is spent.")
     holdout: float = Field(0.05, gt=0, lt=1, description="The random share that gets nothing.")
     explore: float = Field(0.01, ge=0, lt=1, description="The share that gets a random offer.")
+
+    @field_validator("budget", "caps", mode="before")
+    @classmethod
+    def _has_no_thousands_mark(cls, given: Any) -> Any:
+        for amount in given.values() if isinstance(given, dict) else [given]:
+            if isinstance(amount, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", amount):
+                raise LiftlineError(f"Is {amount} in thousands? Write it without a mark for them.")
+        return given
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

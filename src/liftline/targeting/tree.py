@@ -13,7 +13,8 @@ from liftline.inference.arrays import Floats, Ints, Mask
 from liftline.inference.encoding import Column, Features
 
 MAX_DEPTH = 4
-_SEARCH_ROWS = 20_000
+# The search holds every answer of every row, so wide tables are searched on fewer rows.
+_SEARCH_CELLS, _LEAST_SEARCH_ROWS = 4_000_000, 20_000
 _THRESHOLDS = 12
 _PAIRED_QUESTIONS = 400
 
@@ -65,7 +66,8 @@ class PolicyTree:
         if len(features) != len(rewards) or not len(rewards) or not np.isfinite(rewards).all():
             raise LiftlineError("`gains` needs a number for every offer in every row of `X`.")
         self.encoder_, self.offers_ = features.encoder, list(gains.columns)
-        rows = np.random.default_rng(0).permutation(len(rewards))[:_SEARCH_ROWS]
+        most = max(_LEAST_SEARCH_ROWS, _SEARCH_CELLS // max(features.matrix.shape[1], 1))
+        rows = np.random.default_rng(0).permutation(len(rewards))[:most]
         features = features.take(rows)
         questions = _questions(features)
         answers = np.array([each.answers(features.matrix) for each in questions], np.float32)
