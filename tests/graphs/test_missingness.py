@@ -77,8 +77,8 @@ def test_random_gaps_look_random():
 @pytest.mark.filterwarnings("ignore:Skipped")
 @pytest.mark.parametrize("mechanism", ["MAR", "MNAR"])
 def test_with_more_rows_it_nears_the_complete_result_and_deletion_does_not(mechanism):
-    # A correction only removes edges, so it is held to the false ones. A true edge too weak for
-    # the rows left counts in the distance alone.
+    # A correction only removes edges, so it is held to the false ones that the gaps added. A true
+    # edge too weak for the rows left counts in the distance alone.
     distance, false = Counter(), Counter()
     for rows, seed in product((1_000, 50_000), range(700, 710)):
         random = np.random.default_rng(seed)
@@ -89,7 +89,7 @@ def test_with_more_rows_it_nears_the_complete_result_and_deletion_does_not(mecha
         for correction in ("permutation", "weighting", "none"):
             found = discover(frame, 0.001, correction=correction).skeleton()
             distance[correction, rows] += len(found ^ complete)
-            false[correction, rows] += len(found - set(map(frozenset, dag.edges)))
+            false[correction, rows] += len(found - complete - set(map(frozenset, dag.edges)))
     assert distance["none", 50_000] > distance["none", 1_000]
     for correction in ("permutation", "weighting"):
         assert distance[correction, 50_000] < distance[correction, 1_000], distance
