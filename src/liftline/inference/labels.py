@@ -47,8 +47,9 @@ def as_numbers(values: Any, what: str, rows: int | None = None) -> Floats:
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if not (finite := np.isfinite(numbers)).all():
         row = int(finite.argmin())
+        found = column.iloc[[row]].tolist()[0]
         raise LiftlineError(
-            f"The {what} must be a finite number, but row {row + 1:,} is {column.iloc[row]!r}."
+            f"The {what} must be a finite number, but row {row + 1:,} is {found!r}."
         )
     return numbers
 
