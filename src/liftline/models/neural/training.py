@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Steps in one call of the compiled loop. Its shapes never depend on the number of rows.
 _STEPS = 50
 _MAX_ROUND_ROWS = 200_000
+_FREE_ROUNDS = 4
 _RATES = (1.0, 0.4, 0.16)
 _FINISHING_RATE, _FINISHING_ROUNDS = 0.2, 6
 # The running average of the weights spans about two thirds of a round.
@@ -84,6 +85,10 @@ class Training:
         decay = {name: strength * (_BIAS_DECAY if "bias" in name else 1) for name in weights}
         link = LINKS.index(self.link)
         loop = compiled().Loop(self.architecture, self.terms, link, weights, split.rng)
+        # Decay from the first step would shut the gate of a feature with no linear trend, before
+        # the network has found its curve or its interaction, and a shut gate never opens again.
+        for _ in range(0 if start else _FREE_ROUNDS):
+            self._round(loop, batches, rate=1.0, noise=1.0)
         loop.pull(start or {}, decay)
         noise = self._until_stalled(loop, batches, rows.take(split.held))
         stopped = loop.weights()

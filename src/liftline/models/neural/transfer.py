@@ -22,7 +22,8 @@ from liftline.models.neural.rows import Rows
 from liftline.models.neural.scaling import Inputs, OutcomeScale
 from liftline.models.neural.training import Split, Trained
 
-_FINE_TUNING_RATE = 0.1
+# Weights should move less from a related experiment's than they would from zero.
+_FINE_TUNING_RATE, _FINE_TUNING_DECAY = 0.1, 10
 _MAX_HELD_EARLIER = 20_000
 
 
@@ -135,7 +136,11 @@ class WarmStartTLearner(NeuralTLearner):
         training = self._training(problem)
         if not problem.starts:
             return training.run(problem.rows, split, self._from_control(problem, split))
-        training = replace(training, learning_rate=self.learning_rate * _FINE_TUNING_RATE)
+        training = replace(
+            training,
+            learning_rate=self.learning_rate * _FINE_TUNING_RATE,
+            weight_decay=self.weight_decay * _FINE_TUNING_DECAY,
+        )
         return training.run(problem.rows, split, problem.starts[place % len(problem.starts)])
 
     def _from_control(self, problem: Problem, split: Split) -> Weights | None:

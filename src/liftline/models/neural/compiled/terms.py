@@ -82,9 +82,10 @@ def wasserstein(batch: Forward) -> Array:
     """The cost of moving an offer's rows onto the control's, by Sinkhorn's iteration."""
     arms = batch.arms[:_PAIRED_ROWS]
     distances = jnp.sqrt(_squared_distances(batch.points[:_PAIRED_ROWS]) + 1e-4)
-    kernel = stop_gradient(jnp.exp(-10 * distances / distances.mean())) + 1e-6
     masses = arms / jnp.maximum(arms.sum(axis=0), 1)
     control, offers = masses[:, :1], masses[:, 1:]
+    across = (offers.T @ distances @ control).mean() + _TINY
+    kernel = stop_gradient(jnp.exp(-10 * distances / across)) + 1e-6
 
     def balance(_: int, scales: tuple[Array, Array]) -> tuple[Array, Array]:
         into = control / (kernel @ scales[0] + _TINY)
