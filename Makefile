@@ -41,7 +41,7 @@ reference: install
 # The peers stay out of Liftline's own environment. grf needs R, which micromamba installs.
 peers: install
 	test -x $(PEERS) || $(BIN)/uv venv --quiet --python $(BIN)/python .peers/python
-	$(BIN)/uv pip install --quiet --python $(PEERS) --compile-bytecode -e ".[spark]" \
+	$(BIN)/uv pip install --quiet --python $(PEERS) --compile-bytecode -e ".[spark,postgres]" \
 		-r benchmarks/peers.txt
 	$(BIN)/uv pip install --quiet --python $(PEERS) --no-deps -r benchmarks/peers-no-deps.txt
 	test -d .peers/r || micromamba create -y -p .peers/r -c conda-forge r-grf r-data.table

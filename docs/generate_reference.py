@@ -21,6 +21,8 @@ SCALAR = {"type": ["string", "number", "boolean"]}
 # What may be written in place of each section's keys.
 SHORT_FORMS = {
     "Source": [TEXT],
+    "Destination": [TEXT],
+    "Workers": [TEXT],
     "Candidate": [TEXT],
     "Cost": [NUMBER],
     "Condition": [SCALAR, LIST],

@@ -7,6 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from liftline.data import Duration, Source, Spec
+from liftline.data.fetching import fetch
 
 
 class Section(Spec):
@@ -40,12 +41,16 @@ def test_mistakes_are_named(change, message):
 def test_the_fingerprint_follows_content_and_options_and_not_the_clock(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("a, b\n1,2\n")
-    before, stat = Source.of(path).fingerprint(), path.stat()
+
+    def fingerprint(**options):
+        return fetch(Source(path=path, **options), None, tmp_path).fingerprint()
+
+    before, stat = fingerprint(), path.stat()
     path.write_text("a, b\n1,3\n")
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert Source.of(path).fingerprint() != before
+    assert fingerprint() != before
     path.write_text("a, b\n1,2\n")
-    assert Source.of(path).fingerprint() == before != Source(path=path, decimal=",").fingerprint()
+    assert fingerprint() == before != fingerprint(decimal=",")
     assert Source.of(path).columns() == ["a", "b"]
 
 

@@ -61,7 +61,7 @@ def test_the_shortest_campaign_needs_no_id_time_or_events(tmp_path):
         "key": [3, 1],
         "position": ["x", "y"],
     }
-    assert [len(batch) for batch in table.batches(1)] == [1, 1]
+    pd.testing.assert_frame_equal(table.take([1]), table.read()[1:], check_index_type=False)
     assert log_end(features) is None
 
 
@@ -195,7 +195,6 @@ def test_attributes_need_one_row_for_each_id(build, tmp_path):
         ({"orders": "id,at,amount\n"}, "orders.csv has no rows"),
         ({"id": None}, "Name the `id`"),
         ({"time": None}, "need a cut-off"),
-        ({"memory_limit": "lots"}, "such as 4GB"),
         ({"outcomes": {"orders_amount_sum": OUTCOME["spent"]}}, "Two columns would be named"),
         ({"outcomes": {"y": EventOutcome(events="order", within="1d")}}, "Did you mean 'orders'"),
         ({"features": {"aggregates": [SPEND | {"where": {"promo": "maybe"}}]}}, "true or false"),

@@ -4,14 +4,21 @@ import pytest
 
 from liftline.inference import Units
 from liftline.targeting import Forecast, Policy
-from liftline.targeting.allocation import Menu
-from liftline.targeting.decisions import decide, draws
+from liftline.targeting.decisions import Entrants, decide, draws
+from liftline.targeting.menu import Menu
 from liftline.targeting.value import Valuation
 from tests.targeting.linear_programme import problem
 
 IDS = pd.Series(range(3000))
 MENU = Menu(*(table.to_numpy() for table in problem(3000, 2, seed=0)))
 ELIGIBLE = IDS.to_numpy() % 10 > 0
+
+
+def decided(limits, day):
+    gains = np.where(ELIGIBLE[:, None], MENU.gains, np.nan)
+    entrants = Entrants(gains, MENU.costs, draw=draws(IDS, str(day)), eligible=ELIGIBLE)
+    rule = decide(entrants, np.array(limits, float), 0.1, 0.1)
+    return rule.apply(entrants), rule.lottery
 
 
 def test_redemptions_are_paid_for_those_who_would_have_bought_anyway():
@@ -39,7 +46,7 @@ def test_draws_depend_on_the_id_and_the_salt_alone():
 @pytest.mark.parametrize("limits", [[800, np.inf, 100], [15, np.inf, np.inf], [0, 5, 5]])
 def test_the_lottery_stays_inside_the_limits(limits):
     for day in range(5):
-        decisions = decide(MENU, np.array(limits, float), draws(IDS, str(day)), ELIGIBLE, 0.1, 0.1)
+        decisions, _ = decided(limits, day)
         used = MENU.used(decisions.arm)
         assert (used <= limits).all()
         assert used[0] >= 0.7 * limits[0]
@@ -49,9 +56,9 @@ def test_the_lottery_stays_inside_the_limits(limits):
 def test_logged_probabilities_are_the_true_frequencies():
     limits, given, promised = np.array([800, np.inf, np.inf]), [], []
     for day in range(30):
-        decisions = decide(MENU, limits, draws(IDS, str(day)), ELIGIBLE, 0.1, 0.1)
+        decisions, lottery = decided(limits, day)
         given.append(np.eye(3)[decisions.arm])
-        promised.append(decisions.probabilities())
+        promised.append(lottery.probabilities(decisions.planned, ELIGIBLE))
     given, promised = np.concatenate(given), np.concatenate(promised)
     np.testing.assert_allclose(promised.sum(axis=1), 1)
     for chance in np.unique(promised):

@@ -2,14 +2,15 @@
 
 from liftline.data.reading import read_batches, read_table
 from liftline.data.source import Source
-from liftline.data.spec import Duration, LocalPath, Spec
+from liftline.data.spec import Duration, Spec
+from liftline.data.workers import Workers
 from liftline.data.writing import atomic_path, write_table
 
 __all__ = [
     "Duration",
-    "LocalPath",
     "Source",
     "Spec",
+    "Workers",
     "atomic_path",
     "read_batches",
     "read_table",

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from python_calamine import CalamineError, CalamineWorkbook
 
+from liftline.data.fetching import Fetched
 from liftline.data.source import Source, folded
 from liftline.errors import LiftlineError, suggestion
 
@@ -35,8 +36,8 @@ csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
 class CellFile(ABC):
     """One file: its column names, and its other rows as text."""
 
-    def __init__(self, path: Path, source: Source) -> None:
-        self.path, self.source = path, source
+    def __init__(self, path: Path, label: str, source: Source) -> None:
+        self.path, self.label, self.source = path, label, source
 
     @abstractmethod
     def rows(self) -> Iterator[Row]:
@@ -49,7 +50,7 @@ class CellFile(ABC):
         rows = (row for row in self.rows() if _filled(row[1]) and row[0] >= (wanted or 1))
         head = list(islice(rows, 1 if wanted else _HEAD_ROWS))
         if not head:
-            raise LiftlineError(f"{self.path} is empty: it needs a row of column names.")
+            raise LiftlineError(f"{self.label} is empty: it needs a row of column names.")
         counts = [_filled(cells) for _, cells in head]
         usual, most = median_low(counts), max(counts)
         # One name may be missing above numbers: pandas and R leave the index column unnamed.
@@ -87,7 +88,7 @@ class CellFile(ABC):
             yield [pa.array([cells[at] for _, cells in batch], pa.string()) for at in positions]
 
     def place(self, record: int) -> str:
-        return f"{self.path}, line {next(islice(self.records(), record, None))[0]}"
+        return f"{self.label}, line {next(islice(self.records(), record, None))[0]}"
 
     @cached_property
     def encoding(self) -> str:
@@ -106,11 +107,11 @@ class CellFile(ABC):
                 yield lines
         except UnicodeError as error:
             raise LiftlineError(
-                f"{self.path} is not {self.encoding} text. Save it as UTF-8, or set `encoding` "
+                f"{self.label} is not {self.encoding} text. Save it as UTF-8, or set `encoding` "
                 "on the table: cp1252 for Western Windows, gb18030 for Chinese."
             ) from error
         except OSError as error:
-            raise LiftlineError(f"Cannot read {self.path}: {error}. Is it whole?") from error
+            raise LiftlineError(f"Cannot read {self.label}: {error}. Is it whole?") from error
 
 
 class CsvFile(CellFile):
@@ -143,7 +144,7 @@ class CsvFile(CellFile):
                     line = reader.line_num + 1
             except csv.Error as error:
                 raise LiftlineError(
-                    f"{self.path}, line {line}: a quotation mark is not closed where its cell "
+                    f"{self.label}, line {line}: a quotation mark is not closed where its cell "
                     'ends. Close it, and write a quotation mark inside a cell as "".'
                 ) from error
 
@@ -157,7 +158,7 @@ class CsvFile(CellFile):
                 yield [columns[at] for at in positions]
         except (pa.ArrowInvalid, UnicodeError, OSError) as error:
             self._find_fault()
-            raise LiftlineError(f"Cannot read {self.path}: {error}") from error
+            raise LiftlineError(f"Cannot read {self.label}: {error}") from error
         if spans_lines:  # Arrow lets an unclosed quotation mark swallow the rows after it.
             self._find_fault()
 
@@ -189,7 +190,7 @@ class CsvFile(CellFile):
             if line > self.header[0] and len(cells) != len(names) and _filled(cells):
                 column = names[min(len(cells), len(names) - 1)]
                 raise LiftlineError(
-                    f"{self.path}, line {line}, column {column!r}: the row has {len(cells)} cells "
+                    f"{self.label}, line {line}, column {column!r}: the row has {len(cells)} cells "
                     f"but the header has {len(names)}. Mend or remove the row, and quote cells "
                     f"that hold {self.separator!r}; or set `separator` or `header_row`."
                 )
@@ -213,11 +214,11 @@ class JsonLinesFile(CellFile):
                     fields = decoder.decode(text) if text.strip() else {}
                 except json.JSONDecodeError as error:
                     raise LiftlineError(
-                        f"{self.path}, line {line}, column {error.pos + 1}: {error.msg}. "
+                        f"{self.label}, line {line}, column {error.pos + 1}: {error.msg}. "
                         "Each line must be one JSON object."
                     ) from error
                 if not isinstance(fields, dict):
-                    raise LiftlineError(f"{self.path}, line {line}: this is not a JSON object.")
+                    raise LiftlineError(f"{self.label}, line {line}: this is not a JSON object.")
                 yield line, fields
 
 
@@ -235,19 +236,20 @@ class WorkbookFile(CellFile):
                 named = [name for name in names if not wanted or folded(name) == folded(wanted)]
                 sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in named]
         except CalamineError as error:
-            raise LiftlineError(f"{self.path} is not a whole xlsx workbook: {error}.") from error
+            raise LiftlineError(f"{self.label} is not a whole xlsx workbook: {error}.") from error
         if not sheets:
-            raise LiftlineError(f"{self.path} has no sheet {wanted!r}. {suggestion(wanted, names)}")
+            raise LiftlineError(
+                f"{self.label} has no sheet {wanted!r}. {suggestion(wanted, names)}"
+            )
         used = [sheet for sheet in sheets if sheet.height]
         if len(used) > 1:
-            raise LiftlineError(f"{self.path} has several sheets. Set `sheet` to one of {names}.")
+            raise LiftlineError(f"{self.label} has several sheets. Set `sheet` to one of {names}.")
         return used[0].to_python(skip_empty_area=False) if used else []
 
 
-def cell_files(source: Source) -> list[CellFile]:
+def cell_files(table: Fetched) -> list[CellFile]:
     kinds: dict[str, Any] = {"csv": CsvFile, "jsonl": JsonLinesFile, "xlsx": WorkbookFile}
-    kind = kinds[source.file_format()]
-    return [kind(path, source) for path in source.files()]
+    return [kinds[table.format](*named, table.source) for named in table.files.items()]
 
 
 def _filled(cells: list[str]) -> int:

@@ -1,7 +1,7 @@
 """A private DuckDB database with a scratch folder, and the quoting that keeps text out of SQL."""
 
 import glob
-import itertools
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,11 +33,15 @@ def parquet_sql(files: Iterable[Path], partitioned: bool = False) -> str:
     )
 
 
+def new_path(folder: Path) -> Path:
+    """A path that no other task, and no other attempt at this one, writes to."""
+    return folder / f"part-{secrets.token_hex(8)}"
+
+
 class Engine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection = connection
-        self._scratch = scratch
-        self._counter = itertools.count()
+        self.scratch = scratch
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
@@ -50,12 +54,18 @@ class Engine:
         return {row[0]: row[1] for row in self.run(f"DESCRIBE SELECT * FROM {relation}")}
 
     def scratch_path(self) -> Path:
-        return self._scratch / f"part{next(self._counter)}"
+        return new_path(self.scratch)
 
 
 @contextmanager
-def open_engine(folder: Path | None = None, memory_bytes: int | None = None) -> Iterator[Engine]:
-    """An engine that spills under `folder`, and whose failures come out as LiftlineError."""
+def open_engine(
+    folder: Path | None = None,
+    memory_bytes: int | None = None,
+    lasting: Path | None = None,
+    threads: int = 1024,
+) -> Iterator[Engine]:
+    """An engine that spills under `folder`, and whose failures come out as LiftlineError. Its
+    scratch files go with it, unless they are to be kept under `lasting`."""
     with TemporaryDirectory(prefix=".liftline-", dir=folder) as scratch:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -67,11 +77,13 @@ def open_engine(folder: Path | None = None, memory_bytes: int | None = None) -> 
             config["memory_limit"] = f"{memory_bytes}B"
         with duckdb.connect(config=config) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            # It turns a long IN into a join, which does not keep the rows in order.
+            connection.execute("SET disabled_optimizers = 'in_clause'")
             if memory_bytes:
-                most = max(1, memory_bytes // _BYTES_PER_THREAD)
+                most = max(1, min(threads, memory_bytes // _BYTES_PER_THREAD))
                 connection.execute(f"SET threads = least(current_setting('threads'), {most})")
             try:
-                yield Engine(connection, Path(scratch))
+                yield Engine(connection, lasting or Path(scratch))
             except duckdb.OutOfMemoryException as error:
                 raise LiftlineError("Ran out of memory. Raise `memory_limit`.") from error
             except (duckdb.BinderException, duckdb.ParserException, duckdb.InternalException):

@@ -7,8 +7,11 @@ import pandas as pd
 import pyarrow as pa
 
 from liftline.data.engine import Engine, identifier, open_engine
+from liftline.data.fetching import Fetched, fetch
 from liftline.data.scan import Table, is_integer, scan
 from liftline.data.source import Source
+from liftline.data.workers import Workers
+from liftline.data.writing import scratch_folder
 
 
 def read_table(
@@ -50,6 +53,18 @@ def read_batches(
             start += len(batch)
         if not start:
             yield _frame(reader.schema.empty_table(), gappy)
+
+
+def count_rows(source: Source, column: str, folder: Path, workers: Workers) -> int:
+    """Only `column` is fetched, under `folder`."""
+
+    def count(table: Fetched, scratch: Path) -> int:
+        with workers.open_engine(scratch) as engine:
+            rows = scan(engine, table, [column], text=[column])
+            return int(engine.first(f"SELECT count(*) FROM {rows.sql}")[0])
+
+    with scratch_folder(folder) as scratch:
+        return workers.one(count, fetch(source, [column], scratch, workers), scratch)
 
 
 def _with_gaps(engine: Engine, table: Table) -> list[str]:

@@ -1,30 +1,69 @@
 """The one reader: any source as a typed relation in the engine, which nothing has read whole."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from liftline.data import lake
 from liftline.data.cells import CsvFile, cell_files
 from liftline.data.engine import Engine, identifier, literal, open_engine, parquet_sql
+from liftline.data.fetching import Fetched, fetch, footer, stated_columns
 from liftline.data.inference import TextColumn
-from liftline.data.source import Source, folded
+from liftline.data.source import Source, folded, positions
 from liftline.data.spellings import Kind, applied, is_plain, plain_types
-from liftline.errors import LiftlineError, suggestion
+from liftline.data.stretches import Stretch
+from liftline.errors import LiftlineError
 
 ZONED = "TIMESTAMP WITH TIME ZONE"
+ROW_NUMBER = "file_row_number"
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Plain data, so that it can be sent to a task that reads only a stretch of it."""
+
+    selected: str
+    files: tuple[Path, ...]
+    partitioned: bool
+    stored: dict[str, str]  # each stored column's type over all the files
+
+    def sql(self, stretch: Stretch | None = None) -> str:
+        if stretch is None:
+            return f"(SELECT {self.selected} FROM {parquet_sql(self.files, self.partitioned)})"
+        # Some files may lack a column, or hold it in a narrower type.
+        types = ", ".join(f"NULL::{kind} AS {identifier(n)}" for n, kind in self.stored.items())
+        parts = [f"SELECT {types} WHERE false"]
+        ranges = stretch.files
+        for whole, files in groupby(
+            ranges, lambda file: len(ranges[file]) == footer(file).num_rows
+        ):
+            if whole:
+                parts.append(f"FROM {parquet_sql(files, self.partitioned)}")
+                continue
+            parts += [
+                f"FROM {parquet_sql([file], self.partitioned)} WHERE {ROW_NUMBER} "
+                f"BETWEEN {ranges[file].start} AND {ranges[file].stop - 1}"
+                for file in files
+            ]
+        return f"(SELECT {self.selected} FROM ({' UNION ALL BY NAME '.join(parts)}))"
 
 
 @dataclass(frozen=True)
 class Table:
     source: Source
-    sql: str  # a relation whose columns are spelled as they were asked for
+    relation: Relation  # whose columns are spelled as they were asked for
     types: dict[str, str]
     place: Callable[[int], str]  # the file and line of a row, counted from 0
+
+    @property
+    def sql(self) -> str:
+        return self.relation.sql()
 
     def refuse_gaps(self, engine: Engine, column: str, reason: str) -> None:
         cell = identifier(column)
@@ -43,12 +82,17 @@ class Table:
 class _Stored:
     """A table's columns as they lie in Parquet, before any is given a type."""
 
-    sql: str
+    files: tuple[Path, ...]
+    partitioned: bool
     columns: dict[str, str]  # the name asked for, and the name in `sql`
     untyped: set[str]  # the names in `sql` whose text is no more than a spelling
     place: Callable[[int], str]
     point_is_safe: bool = True
     plain: dict[str, list[str]] = field(default_factory=dict)  # types known to fit, by column
+
+    @property
+    def sql(self) -> str:
+        return parquet_sql(self.files, self.partitioned)
 
 
 def is_integer(sql_type: str) -> bool:
@@ -60,15 +104,32 @@ def is_number(sql_type: str) -> bool:
 
 
 def column_names(source: Source) -> list[str]:
-    if source.file_format() != "parquet":
-        return [name for name in cell_files(source)[0].names if name]
+    if names := stated_columns(source):
+        return names
+    if (
+        isinstance(source.path, str)
+        and source.file_format(files := lake.listed(source.path)) == "parquet"
+    ):
+        in_folders = [part.split("=")[0] for part in files[0].split("/")[:-1] if "=" in part]
+        in_files = [
+            name
+            for uri in (files[0], files[-1])
+            for name in lake.footer(uri).schema.to_arrow_schema().names
+        ]
+        return list(dict.fromkeys(name.strip() for name in [*in_files, *in_folders]))
     with open_engine() as engine:
-        return [name.strip() for name in engine.types(_parquet(source))]
+        return fetched_columns(engine, fetch(source, None, engine.scratch))
+
+
+def fetched_columns(engine: Engine, table: Fetched) -> list[str]:
+    if table.format != "parquet":
+        return [name for name in cell_files(table)[0].names if name]
+    return [name.strip() for name in engine.types(parquet_sql(table.files, table.partitioned))]
 
 
 def scan(
     engine: Engine,
-    source: Source,
+    table: Source | Fetched,
     columns: Iterable[str] | None = None,
     *,
     text: Iterable[str] = (),
@@ -78,69 +139,65 @@ def scan(
     """Check every cell that needs converting, and give the SQL that converts it."""
     kinds: dict[str, Kind] = dict.fromkeys(numbers, "number")
     kinds |= dict.fromkeys(times, "time")
+    columns = None if columns is None else list(columns)
+    if isinstance(table, Source):
+        table = fetch(table, columns, engine.scratch)
+    source = table.source
     if columns is None:
-        columns = column_names(source)
-        positions([*text, *kinds], columns, source.path)
+        columns = fetched_columns(engine, table)
+        positions([*text, *kinds], columns, source)
         spelling = {folded(name): name for name in (*text, *kinds)}
         columns = [spelling.get(folded(name), name) for name in columns]
     names = list(dict.fromkeys(columns))
     if not names:
-        raise LiftlineError(f"No columns of {source.path} were named. Name at least one.")
-    store = _as_stored if source.file_format() == "parquet" else _staged
-    stored = store(engine, source, names)
+        raise LiftlineError(f"No columns of {source} were named. Name at least one.")
+    store = _as_stored if table.format == "parquet" else _staged
+    stored = store(engine, table, names)
     types = engine.types(stored.sql)
     kept = {folded(name) for name in (*text, *source.text)}
     kinds = {folded(name): kind for name, kind in kinds.items()}
-    selected = []
+    selected = {}
     for name, column in stored.columns.items():
         sql, kind = identifier(column), kinds.get(folded(name))
         if kind or folded(name) not in kept:
             sql = _converted(engine, source, stored, name, types[column], kind)
-        selected.append(f"{sql} AS {identifier(name)}")
-    relation = f"(SELECT {', '.join(selected)} FROM {stored.sql})"
-    typed = dict(zip(names, engine.types(relation).values(), strict=True))
-    return _localized(Table(source, relation, typed, stored.place))
+        selected[name] = sql
+
+    def typed() -> Table:
+        aliased = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in selected.items())
+        relation = Relation(aliased, stored.files, stored.partitioned, types)
+        found = engine.types(relation.sql()).values()
+        return Table(source, relation, dict(zip(names, found, strict=True)), stored.place)
+
+    if source.timezone:
+        for name, sql_type in typed().types.items():
+            if sql_type == "TIMESTAMP":
+                selected[name] = f"timezone({literal(source.timezone)}, {selected[name]})"
+    return typed()
 
 
-def positions(wanted: Iterable[str], names: Sequence[str], path: Path) -> list[int]:
-    """Where each wanted column is, despite letter case and stray spaces."""
-    spellings: dict[str, list[int]] = {}
-    for at, name in enumerate(names):
-        spellings.setdefault(folded(name), []).append(at)
-    found = []
-    for name in wanted:
-        alike = spellings.get(folded(name), [])
-        if not alike:
-            raise LiftlineError(f"{path} has no column {name!r}. {suggestion(name, names)}")
-        if len(alike) > 1:
-            raise LiftlineError(f"{path} has {len(alike)} columns named {name!r}. Rename one.")
-        found += alike
-    return found
-
-
-def _parquet(source: Source) -> str:
-    return parquet_sql(source.files(), partitioned=not source.path.is_file())
-
-
-def _as_stored(engine: Engine, source: Source, wanted: list[str]) -> _Stored:
-    sql, files = _parquet(source), source.files()
-    names = list(engine.types(sql))
-    found = [names[at] for at in positions(wanted, names, source.path)]
+def _as_stored(engine: Engine, table: Fetched, wanted: list[str]) -> _Stored:
+    files = tuple(table.files)
+    names = list(engine.types(parquet_sql(files, table.partitioned)))
+    found = [names[at] for at in positions(wanted, names, table.source)]
     in_folder_names = {part.split("=")[0] for part in files[0].parent.parts if "=" in part}
 
     def place(record: int) -> str:
+        if table.source.path is None:  # its rows have no numbers
+            return str(table.source)
         for file in files:
-            if record < (count := pq.read_metadata(file).num_rows):
+            if record < (count := footer(file).num_rows):
                 break
             record -= count
-        return f"{file}, row {record + 1}"
+        return f"{table.files[file]}, row {record + 1}"
 
-    return _Stored(sql, dict(zip(wanted, found, strict=True)), in_folder_names, place)
+    columns, untyped = dict(zip(wanted, found, strict=True)), in_folder_names | table.spelled
+    return _Stored(files, table.partitioned, columns, untyped, place)
 
 
-def _staged(engine: Engine, source: Source, wanted: list[str]) -> _Stored:
+def _staged(engine: Engine, table: Fetched, wanted: list[str]) -> _Stored:
     """Copy the wanted cells to Parquet as text, so that the file is parsed only once."""
-    files, path = cell_files(source), engine.scratch_path()
+    source, files, path = table.source, cell_files(table), engine.scratch_path()
     columns = {name: f"column{at}" for at, name in enumerate(wanted)}
     schema = pa.schema(dict.fromkeys(columns.values(), pa.string()))
     european = any(isinstance(file, CsvFile) and file.looks_european for file in files)
@@ -150,7 +207,7 @@ def _staged(engine: Engine, source: Source, wanted: list[str]) -> _Stored:
     with pq.ParquetWriter(path, schema, compression="none", write_statistics=False) as writer:
         for file in files:
             starts.append(count)
-            for cells in file.read(positions(wanted, file.names, file.path)):
+            for cells in file.read(positions(wanted, file.names, file.label)):
                 trimmed = map(pc.utf8_trim_whitespace, cells)
                 arrays = [pc.if_else(pc.equal(each, ""), None, each) for each in trimmed]
                 writer.write_batch(pa.record_batch(arrays, schema))
@@ -162,7 +219,7 @@ def _staged(engine: Engine, source: Source, wanted: list[str]) -> _Stored:
         at = bisect_right(starts, record) - 1
         return files[at].place(record - starts[at])
 
-    return _Stored(parquet_sql([path]), columns, set(plain), place, point_is_safe, plain)
+    return _Stored((path,), False, columns, set(plain), place, point_is_safe, plain)
 
 
 def _converted(
@@ -185,13 +242,3 @@ def _converted(
     cells = f"(SELECT {cell} AS cell FROM {stored.sql})"
     text = TextColumn(engine, source, name, cells, stored.place, stored.point_is_safe)
     return applied(text.conversion(kind), cell)
-
-
-def _localized(table: Table) -> Table:
-    naive = [name for name, sql_type in table.types.items() if sql_type == "TIMESTAMP"]
-    if not (naive and table.source.timezone):
-        return table
-    zone = literal(table.source.timezone)
-    zoned = ", ".join(f"timezone({zone}, {name}) AS {name}" for name in map(identifier, naive))
-    sql = f"(SELECT * REPLACE ({zoned}) FROM {table.sql})"
-    return replace(table, sql=sql, types=table.types | dict.fromkeys(naive, ZONED))

@@ -3,17 +3,18 @@
 import codecs
 import glob
 import hashlib
-import os
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, NoReturn, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from liftline.data.spec import LocalPath, OneOrMany, Spec
-from liftline.errors import LiftlineError
+from liftline.data.place import Location, Place
+from liftline.data.spec import OneOrMany
+from liftline.errors import LiftlineError, suggestion
 
 Format = Literal["csv", "parquet", "jsonl", "xlsx"]
 
@@ -29,10 +30,12 @@ _SUFFIXES: dict[str, Format] = {
 }
 
 
-class Source(Spec):
-    """A table: a plain path, or a mapping of `path` and options."""
+class Source(Place):
+    """A table: a plain path, or a mapping that has `path`, `database` or `spark_table`."""
 
-    path: LocalPath = Field(description="A file, a glob or a folder.")
+    path: Location | None = Field(None, description="A file, a glob or a folder; or its URI.")
+    query: str | None = Field(None, description="A SELECT, in place of `table`.")
+    spark_table: str | None = Field(None, description="A table or view of the Spark session.")
     format: Format | None = Field(None, description="By default, told from the suffix.")
     sheet: str | None = Field(None, description="The sheet, in a workbook that has several.")
     header_row: PositiveInt | None = Field(None, description="The line of the column names.")
@@ -43,10 +46,19 @@ class Source(Spec):
     timezone: str | None = Field(None, description="The zone of times written without one.")
     text: Annotated[tuple[str, ...], OneOrMany] = Field((), description="Columns kept as text.")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_plain_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str | os.PathLike) else given
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        places, parts = [self.path, self.database, self.spark_table], [self.table, self.query]
+        if sum(map(bool, places)) != 1 or sum(map(bool, parts)) != bool(self.database):
+            raise LiftlineError(
+                "Give one of: a `path`; a `database` with a `table` or a `query`; a `spark_table`."
+            )
+        return self
+
+    def __str__(self) -> str:
+        if self.query:
+            return f"the query at {self.database}"
+        return f"the Spark table {self.spark_table!r}" if self.spark_table else super().__str__()
 
     @field_validator("separator")
     @classmethod
@@ -85,32 +97,29 @@ class Source(Spec):
         return cls.model_validate(given)
 
     def files(self) -> list[Path]:
-        """The table's files, in the order in which their rows are read."""
+        """The table's files on this machine, in the order in which their rows are read."""
+        if not isinstance(self.path, Path):
+            return []
         if self.path.is_file():
             return [self.path]
         if (self.path / "_delta_log").is_dir():
-            raise LiftlineError(
-                f"{self.path} is a Delta table, whose files also hold deleted rows. "
-                "Export it as plain Parquet."
-            )
+            refuse_delta(self)
         pattern = f"{glob.escape(str(self.path))}/**" if self.path.is_dir() else str(self.path)
         found = map(Path, sorted(glob.glob(pattern, recursive=True)))  # noqa: PTH207
         named = set(self.path.parts)
-        # Spark and Hive keep their markers and unfinished parts under names that start with "_".
         files = [
             file
             for file in found
-            if file.is_file()
-            and not any(part[0] == "_" and "=" not in part for part in set(file.parts) - named)
+            if file.is_file() and not any(map(is_marker, set(file.parts) - named))
         ]
         if not files:
             raise LiftlineError(f"There is no table at {self.path}. Check the path.")
         return files
 
-    def file_format(self) -> Format:
+    def file_format(self, files: Iterable[str]) -> Format:
         if self.format:
             return self.format
-        suffixes = {Path(file.name.lower().removesuffix(".gz")).suffix for file in self.files()}
+        suffixes = {Path(file.lower().removesuffix(".gz")).suffix for file in files}
         formats = {_SUFFIXES.get(suffix) for suffix in suffixes}
         if len(formats) == 1 and (only := formats.pop()):
             return only
@@ -119,18 +128,22 @@ class Source(Spec):
             f"kind ({', '.join(_SUFFIXES)}), or set `format` on the table."
         )
 
-    def fingerprint(self) -> str:
-        """A digest of the content and of the options, the same wherever the table is kept."""
-        digest = hashlib.sha256(self.model_dump_json(exclude={"path"}).encode())
-        for file in self.files():
-            partitions = [part for part in file.parent.parts if "=" in part]
-            digest.update(f"{partitions}{file_digest(file)}".encode())
-        return digest.hexdigest()[:32]
-
     def columns(self) -> list[str]:
         from liftline.data.scan import column_names  # which is built on this module
 
         return column_names(self)
+
+
+def is_marker(name: str) -> bool:
+    """Spark and Hive keep their markers and unfinished parts under such names."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def refuse_delta(table: object) -> NoReturn:
+    raise LiftlineError(
+        f"{table} is a Delta table, whose files also hold deleted rows. Export it as plain "
+        "Parquet, or name it as a `spark_table`."
+    )
 
 
 def file_digest(file: Path) -> str:
@@ -145,3 +158,19 @@ def folded(name: str) -> str:
     """A column name without what does not tell columns apart: letter case, stray spaces, and
     whether accents are separate characters or letters are full-width."""
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def positions(wanted: Iterable[str], names: Sequence[str], table: object) -> list[int]:
+    """Where each wanted column is, despite letter case and stray spaces."""
+    spellings: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        spellings.setdefault(folded(name), []).append(at)
+    found = []
+    for name in wanted:
+        alike = spellings.get(folded(name), [])
+        if not alike:
+            raise LiftlineError(f"{table} has no column {name!r}. {suggestion(name, names)}")
+        if len(alike) > 1:
+            raise LiftlineError(f"{table} has {len(alike)} columns named {name!r}. Rename one.")
+        found += alike
+    return found

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -24,7 +23,11 @@ class Spec(BaseModel):
     """A frozen section of a user's file, which refuses keys that it does not know."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        defer_build=True,
+        hide_input_in_errors=True,  # it may be a URL with a password
     )
 
     @model_validator(mode="before")
@@ -66,7 +69,7 @@ def _moment(given: object) -> datetime:
         raise LiftlineError(f"Write {given!r} as year-month-day, such as 2025-04-15.") from None
 
 
-def _resolve(path: Path, info: ValidationInfo) -> Path:
+def resolve_path(path: Path, info: ValidationInfo) -> Path:
     base = Path((info.context or {}).get("base", ""))
     return (base / path.expanduser()).resolve()
 
@@ -81,6 +84,5 @@ Duration = Annotated[
     PlainSerializer(format_duration, when_used="json"),
 ]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
-LocalPath = Annotated[Path, AfterValidator(_resolve)]
 # Marks a tuple field whose brackets may be left off when it has one item.
 OneOrMany = BeforeValidator(_listed)

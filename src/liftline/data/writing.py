@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pyarrow as pa
@@ -37,7 +38,25 @@ def atomic_path(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
-def write_table(batches: Iterable[pd.DataFrame], path: Path) -> int:
+@contextmanager
+def scratch_folder(parent: Path | None) -> Iterator[Path]:
+    """A hidden folder that is deleted afterwards. Whoever can write to `parent` can write to it,
+    since executors may run as another user."""
+    try:
+        if parent:
+            parent.mkdir(parents=True, exist_ok=True)
+        # A task that was given up on may still be writing.
+        folder = TemporaryDirectory(prefix=".liftline-", dir=parent, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise LiftlineError(f"Could not write to {parent}: {error.strerror}.") from error
+    with folder as name:
+        if parent:
+            with suppress(OSError):
+                Path(name).chmod(parent.stat().st_mode)
+        yield Path(name)
+
+
+def write_table(batches: Iterable[pd.DataFrame | pa.Table], path: Path) -> int:
     """Stream frames to one Parquet or CSV file, by its suffix. Returns the number of rows."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".parquet", ".csv"):
@@ -55,9 +74,11 @@ def write_table(batches: Iterable[pd.DataFrame], path: Path) -> int:
     return rows
 
 
-def _to_arrow(frame: pd.DataFrame) -> pa.Table:
+def _to_arrow(frame: pd.DataFrame | pa.Table) -> pa.Table:
     """Categories become their values and empty columns text, so that batches agree in type."""
-    table = pa.Table.from_pandas(frame, preserve_index=False)
+    table = (
+        frame if isinstance(frame, pa.Table) else pa.Table.from_pandas(frame, preserve_index=False)
+    )
     types = [
         kind.value_type if pa.types.is_dictionary(kind) else kind for kind in table.schema.types
     ]

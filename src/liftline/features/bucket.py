@@ -13,6 +13,8 @@ from liftline.features.plan import DAY, Joined, Plan, Term, Window
 
 # An id that would join into more pairs of row and event has its events added up first.
 HEAVY_PAIRS = 10_000
+# Trying to fit a large dictionary to columns of totals takes a third of the time to write.
+PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 256, WRITE_BLOOM_FILTER false"
 
 
 def build_bucket(
@@ -20,7 +22,8 @@ def build_bucket(
 ) -> None:
     """Write the rows of one bucket, in order; if `numbered`, as a part that is yet to be merged."""
     for name, sql in relations.items():
-        engine.run(f"CREATE OR REPLACE TEMP VIEW {name} AS FROM {sql}")
+        kind = "TABLE" if name == "rows" and plan.joins else "VIEW"
+        engine.run(f"CREATE TEMP {kind} {name} AS FROM {sql}")
     columns = {name: f"rows.{column}" for name, column in plan.carried.items()}
     shared, joins = [], []
     for joined in plan.joins:
@@ -38,12 +41,12 @@ def build_bucket(
         f"{columns[name]} AS {f'out{at}' if numbered else identifier(name)}"
         for at, name in enumerate(plan.order)
     ]
-    query = f"SELECT {', '.join(selected)} FROM rows {' '.join(joins)} ORDER BY rows.position"
+    query = f"SELECT {', '.join(selected)} FROM rows {' '.join(joins)}"
+    if joins:
+        query += " ORDER BY rows.position"
     if shared:
         query = f"WITH {', '.join(shared)} {query}"
-    # Trying to fit a large dictionary to columns of totals takes a third of the time to write.
-    options = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 256, WRITE_BLOOM_FILTER false"
-    engine.run(f"COPY ({query}) TO {literal(output)} ({options})")
+    engine.run(f"COPY ({query}) TO {literal(output)} ({PARQUET})")
 
 
 def _attribute_join(joined: Joined) -> str:

@@ -207,11 +207,6 @@ class FeatureSet(Spec):
             *(ratio.name for ratio in self.ratios),
         ]
 
-    @property
-    def sources(self) -> dict[str, Source]:
-        tables: dict[str, KeyedTable] = {**self.events, **self.attributes}
-        return {name: keyed.table for name, keyed in tables.items()}
-
     def log(self, name: str) -> EventLog:
         if name not in self.events:
             hint = suggestion(name, self.events) if self.events else "Declare them under `events`."

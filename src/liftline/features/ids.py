@@ -8,6 +8,10 @@ from liftline.errors import LiftlineError
 _GLANCE_ROWS = 200_000
 
 
+class IdMismatch(LiftlineError):
+    """Two tables that are joined spell their ids differently, or share almost none."""
+
+
 def key_sql(table: Table, column: str, as_integer: bool) -> str:
     """`hash(7)` is not `hash('7')`, so every table's ids take one type before they meet."""
     name, sql_type = identifier(column), table.types[column]
@@ -30,7 +34,7 @@ def check_join(engine: Engine, name: str, keys: str, min_match: float, rows: Tab
     if _fault(engine, f"(FROM {keys} LIMIT {_GLANCE_ROWS})", min_match) and (
         fault := _fault(engine, keys, min_match)
     ):
-        raise LiftlineError(f"The ids of {rows.source.path} and {name!r} do not match: {fault}")
+        raise IdMismatch(f"The ids of {rows.source} and {name!r} do not match: {fault}")
 
 
 def _fault(engine: Engine, keys: str, min_match: float) -> str | None:

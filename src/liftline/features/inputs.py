@@ -4,26 +4,37 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from liftline.data.engine import Engine, identifier
+from liftline.data.fetching import Fetched
 from liftline.data.scan import scan
 from liftline.errors import LiftlineError, suggestion
 from liftline.features.clock import MICROSECOND, Clock, from_micros, in_zone, micros
 from liftline.features.definition import NUMERIC_STATS, AttributeTable, EventLog, Measure
 from liftline.features.filters import condition_sql
-from liftline.features.plan import DAY, Joined, Term, Window
+from liftline.features.plan import DAY, Input, Joined, Term, Window
+
+
+def value_columns(measures: list[Measure]) -> list[str]:
+    values = [measure.column for measure in measures if measure.column]
+    return list(dict.fromkeys([*values, *(name for each in measures for name in each.where)]))
+
+
+def attribute_columns(spec: AttributeTable) -> list[str]:
+    return [spec.id, *filter(None, [spec.time]), *spec.columns]
 
 
 class OpenLog:
-    def __init__(self, engine: Engine, name: str, spec: EventLog, measures: list[Measure]) -> None:
+    def __init__(
+        self, engine: Engine, name: str, spec: EventLog, table: Fetched, measures: list[Measure]
+    ) -> None:
         self.engine, self.name, self.spec, self.measures = engine, name, spec, measures
         filters = [pair for measure in measures for pair in measure.where.items()]
-        values = [measure.column for measure in measures if measure.column]
         numbers = [each.column for each in measures if each.column and each.stat in NUMERIC_STATS]
         numbers += [column for column, condition in filters if condition.bounds]
-        used = dict.fromkeys([*values, *(column for column, _ in filters)])
+        used = value_columns(measures)
         self.columns = {column: f"value{at}" for at, column in enumerate(used)}
         self.table = scan(
             engine,
-            spec.table,
+            table,
             [spec.id, spec.time, *used],
             text=[spec.id],
             times=[spec.time],
@@ -35,7 +46,7 @@ class OpenLog:
             f"FROM {self.table.sql}"
         )
         if not self.count:
-            raise LiftlineError(f"{spec.table.path} has no rows. Check the export of {name!r}.")
+            raise LiftlineError(f"{spec.table} has no rows. Check the export of {name!r}.")
         self.terms = tuple(self._term(measure) for measure in measures)
 
     @property
@@ -70,7 +81,7 @@ class OpenLog:
     def joined(self, relation: str) -> Joined:
         return Joined(relation, self.clock.cutoff(), terms=self.terms)
 
-    def shaped(self, key: str, earliest: int, latest: int) -> str:
+    def shaped(self, key: str, earliest: int, latest: int) -> Input:
         """The events that cut-offs from `earliest` to `latest` can need; Parquet skips the rest."""
         span = Window.around(term.window for term in self.terms)
         slack = 2 * DAY if self.clock.daily else 0
@@ -78,7 +89,7 @@ class OpenLog:
         if span.start is not None:
             needed += f" AND {self._time} >= {self.clock.timestamp(earliest + span.start - slack)}"
         selected = f"{key} AS key, {self.clock.moment} AS moment{self._renamed}"
-        return f"(SELECT {selected} FROM {self.table.sql} WHERE {needed})"
+        return Input(self.table.relation, selected, needed)
 
     @property
     def _renamed(self) -> str:
@@ -122,12 +133,17 @@ class OpenLog:
 
 class OpenAttributes:
     def __init__(
-        self, engine: Engine, name: str, spec: AttributeTable, numbers: Sequence[str]
+        self,
+        engine: Engine,
+        name: str,
+        spec: AttributeTable,
+        table: Fetched,
+        numbers: Sequence[str],
     ) -> None:
         self.name, self.spec = name, spec
         times = [spec.time] if spec.time else []
-        columns = [spec.id, *times, *spec.columns]
-        self.table = scan(engine, spec.table, columns, text=[spec.id], times=times, numbers=numbers)
+        columns = attribute_columns(spec)
+        self.table = scan(engine, table, columns, text=[spec.id], times=times, numbers=numbers)
         self.clock = Clock.of(engine, self.table, spec.time) if spec.time else None
         self.table.refuse_gaps(engine, spec.id, "attributes need an id")
         identity = ", ".join(map(identifier, [spec.id, *times]))
@@ -137,13 +153,13 @@ class OpenAttributes:
         )
         if repeated:
             fix = "at one time. Keep one" if times else "but no `time`. Name it, or keep one row"
-            raise LiftlineError(f"{spec.table.path} has several rows for id {repeated[0]!r} {fix}.")
+            raise LiftlineError(f"{spec.table} has several rows for id {repeated[0]!r} {fix}.")
 
     def joined(self, relation: str) -> Joined:
         aliases = tuple((name, f"value{at}") for at, name in enumerate(self.spec.columns))
         return Joined(relation, self.clock.cutoff() if self.clock else None, attributes=aliases)
 
-    def shaped(self, key: str, earliest: int, latest: int) -> str:
+    def shaped(self, key: str, earliest: int, latest: int) -> Input:
         selected = [f"{identifier(name)} AS {alias}" for name, alias in self.joined("").attributes]
         selected += [f"{self.clock.moment} AS moment"] if self.clock else []
-        return f"(SELECT {key} AS key, {', '.join(selected)} FROM {self.table.sql})"
+        return Input(self.table.relation, f"{key} AS key, {', '.join(selected)}")

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
+
+from liftline.data.scan import Relation
+from liftline.data.stretches import Stretch
 
 DAY = 86_400_000_000
 
@@ -47,3 +51,36 @@ class Plan:
     order: tuple[str, ...]
     shared_cutoff: int | None  # where every row has the same
     few_rows: bool  # whether most events belong to other ids
+
+
+@dataclass(frozen=True)
+class Input:
+    """A table in the shape that `build_bucket` takes. `where` tests the table's own columns or,
+    if rows are `numbered`, the selected ones."""
+
+    relation: Relation
+    selected: str
+    where: str = "true"
+    numbered: bool = False
+
+    def sql(self, stretch: Stretch | None = None) -> str:
+        shaped = f"SELECT {self.selected} FROM {self.relation.sql(stretch)}"
+        if self.numbered:
+            # Renamed before they are numbered, so that no user's column can shadow one of ours.
+            position = f"row_number() OVER () + {stretch.start if stretch else 0} AS position"
+            shaped = f"FROM (SELECT {position}, * FROM ({shaped}))"
+        return f"({shaped} WHERE {self.where})"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that checking the inputs has found out."""
+
+    plan: Plan
+    inputs: dict[str, Input]
+    rows: int
+    last_position: int
+    working_bytes: int
+    immature_rows: int
+    latest_event: dict[str, datetime]
+    notes: list[str]

@@ -1,87 +1,60 @@
 """From a request and users' tables to a checked plan for `build_bucket`."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from pathlib import Path
 
-from liftline.data import Source
 from liftline.data.engine import Engine, identifier
-from liftline.data.scan import ZONED, scan
+from liftline.data.scan import ZONED, fetched_columns, scan
+from liftline.data.workers import Workers
 from liftline.errors import LiftlineError
 from liftline.features import ids
 from liftline.features.clock import from_micros, in_zone, micros, refuse_mixed_zones
-from liftline.features.definition import EventOutcome, FeatureSet, Measure, refuse_repeats
 from liftline.features.inputs import OpenAttributes, OpenLog
-from liftline.features.plan import Plan
+from liftline.features.plan import Input, Layout, Plan
+from liftline.features.request import Request, Tables
 
 
-@dataclass(frozen=True)
-class Request:
-    """Everything that decides a table's content, but for the content of its inputs."""
-
-    rows: Source
-    features: FeatureSet
-    id: str | None
-    time: str | None
-    as_of: datetime | None
-    keep: tuple[str, ...]
-    text: tuple[str, ...]
-    outcomes: dict[str, EventOutcome]
-
-    def __post_init__(self) -> None:
-        refuse_repeats(self.order, "Rename one of them.")
-        timed = self.measures or any(table.time for table in self.features.attributes.values())
-        if (self.measures or self.features.attributes) and not self.id:
-            raise LiftlineError("Events and attributes are joined by id. Name the `id` column.")
-        if timed and not (self.time or self.as_of):
-            raise LiftlineError("Features of the past need a cut-off. Name the `time` column.")
-        if self.time and self.as_of:
-            raise LiftlineError("The cut-off is each row's `time` or one `as_of`. Give only one.")
-
-    @property
-    def carried(self) -> list[str]:
-        names = [self.id, self.time, *self.keep, *self.features.columns]
-        return list(dict.fromkeys(filter(None, names)))
-
-    @property
-    def order(self) -> list[str]:
-        return [*self.carried, *self.features.names[len(self.features.columns) :], *self.outcomes]
-
-    @property
-    def measures(self) -> dict[str, list[Measure]]:
-        """By log."""
-        by_log: dict[str, list[Measure]] = {}
-        outcomes = [outcome.measure(name) for name, outcome in self.outcomes.items()]
-        for measure in [*self.features.measures, *outcomes]:
-            self.features.log(measure.events)
-            by_log.setdefault(measure.events, []).append(measure)
-        return by_log
+def lay_out(request: Request, tables: Tables, scratch: Path, workers: Workers) -> Layout:
+    with workers.open_engine(scratch) as engine:
+        planner = Planner(engine, request, tables)
+        latest = {name: log.latest_event(planner.latest) for name, log in planner.logs.items()}
+    return Layout(
+        plan=planner.plan,
+        inputs=planner.inputs,
+        rows=planner.count,
+        last_position=planner.given_rows,
+        working_bytes=planner.working_bytes,
+        immature_rows=planner.immature_rows,
+        latest_event={name: time for name, time in latest.items() if time},
+        notes=planner.notes,
+    )
 
 
 class Planner:
-    """Opens and checks the inputs. Gives `plan`, its `relations`, and notes for the user."""
+    """Opens and checks the inputs. Gives `plan`, its `inputs`, and notes for the user."""
 
-    def __init__(self, engine: Engine, request: Request) -> None:
+    def __init__(self, engine: Engine, request: Request, tables: Tables) -> None:
         self.engine, self.request = engine, request
         self.notes: list[str] = []
         self.immature_rows = 0
-        self._open()
-        self._load_rows()
+        self.observed = "true"
+        self._open(tables)
+        self._match_rows()
         for name, outcome in request.outcomes.items():
             self._drop_unobserved(name, self.logs[outcome.events])
         self.count, self.earliest, self.latest = engine.first(
-            "SELECT count(*), min(cutoff), max(cutoff) FROM all_rows"
+            f"SELECT count(*), min(cutoff), max(cutoff) FROM all_rows WHERE {self.observed}"
         )
         self._note_surprises()
 
-    def _open(self) -> None:
+    def _open(self, tables: Tables) -> None:
         engine, request, features = self.engine, self.request, self.request.features
         in_ratios = {
             part for each in features.ratios for part in (each.numerator, each.denominator)
         }
         self.rows = scan(
             engine,
-            request.rows,
-            request.carried or request.rows.columns()[:1],
+            tables.rows,
+            request.carried or fetched_columns(engine, tables.rows)[:1],
             text=filter(None, [request.id, *request.text]),
             times=filter(None, [request.time]),
             numbers=in_ratios & set(features.columns),
@@ -89,12 +62,14 @@ class Planner:
         for column in filter(None, [request.id, request.time]):
             self.rows.refuse_gaps(engine, column, "every row needs one")
         self.logs = {
-            name: OpenLog(engine, name, features.log(name), measures)
+            name: OpenLog(engine, name, features.log(name), tables.logs[name], measures)
             for name, measures in request.measures.items()
         }
         self.others: list[OpenLog | OpenAttributes] = [*self.logs.values()]
         self.others += [
-            OpenAttributes(engine, name, spec, list(in_ratios & set(spec.columns)))
+            OpenAttributes(
+                engine, name, spec, tables.attributes[name], list(in_ratios & set(spec.columns))
+            )
             for name, spec in features.attributes.items()
         ]
 
@@ -107,7 +82,7 @@ class Planner:
                 zoned[f"`complete_until` of {name!r}"] = bool(log.complete_until.tzinfo)
         cutoff = "0::BIGINT"
         if request.time:
-            zoned[str(request.rows.path)] = self.rows.types[request.time] == ZONED
+            zoned[str(request.rows)] = self.rows.types[request.time] == ZONED
             cutoff = f"epoch_us({identifier(request.time)})"
         elif request.as_of:
             zones = {clock.table.source.timezone for clock in clocks.values()} - {None}
@@ -117,7 +92,7 @@ class Planner:
         refuse_mixed_zones(zoned)
         return cutoff
 
-    def _load_rows(self) -> None:
+    def _match_rows(self) -> None:
         request = self.request
         keyed = [(self.rows, request.id)] if request.id else []
         keyed += [(each.table, each.spec.id) for each in self.others]
@@ -126,13 +101,11 @@ class Planner:
         carried = "".join(
             f", {identifier(name)} AS carried{at}" for at, name in enumerate(request.carried)
         )
-        # Renamed before they are numbered, so that no user's column can shadow one of ours.
-        [(count,)] = self.engine.run(
-            "CREATE TEMP TABLE all_rows AS SELECT row_number() OVER () AS position, * FROM "
-            f"(SELECT {key} AS key, {self._cutoff()} AS cutoff{carried} FROM {self.rows.sql})"
-        )
-        if not count:
-            raise LiftlineError(f"{request.rows.path} has no rows. Check the export.")
+        self.selected = f"{key} AS key, {self._cutoff()} AS cutoff{carried}"
+        self.engine.run(f"CREATE TEMP VIEW all_rows AS SELECT {self.selected} FROM {self.rows.sql}")
+        (self.given_rows,) = self.engine.first("SELECT count(*) FROM all_rows")
+        if not self.given_rows:
+            raise LiftlineError(f"{request.rows} has no rows. Check the export.")
         for each, key in zip(self.others, self.keys, strict=True):
             keys = f"(SELECT {key} AS key FROM {each.table.sql})"
             ids.check_join(self.engine, each.name, keys, each.spec.min_match, self.rows)
@@ -141,11 +114,15 @@ class Planner:
         """A window that the log does not cover must not be read as one without events."""
         length = next(term.window.end for term in log.terms if term.name == outcome)
         closes = f"{log.clock.cutoff()} + {length}"
-        [(late,)] = self.engine.run(f"DELETE FROM all_rows WHERE {closes} > {log.end}")
-        [(early,)] = self.engine.run(f"DELETE FROM all_rows WHERE {closes} <= {log.first}")
+        in_time, started = f"{closes} <= {log.end}", f"{closes} > {log.first}"
+        count, late, early = self.engine.first(
+            f"SELECT count(*), count(*) FILTER (NOT {in_time}), "
+            f"count(*) FILTER ({in_time} AND NOT {started}) FROM all_rows WHERE {self.observed}"
+        )
+        self.observed += f" AND {in_time} AND {started}"
         first, last = (from_micros(time, log.clock.zoned) for time in (log.first, log.last))
         extent = f"{log.name!r} runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
-        if not self.engine.first("FROM all_rows"):
+        if late + early == count:
             raise LiftlineError(
                 f"No row's window for {outcome!r} lies within the log: {extent}. Wait for more "
                 "events or shorten `within`; or, if the log is complete until after its last "
@@ -165,15 +142,16 @@ class Planner:
         for each in self.others:
             if each.clock and each.clock.daily:
                 day, day_just_before = each.clock.cutoff(), each.clock.cutoff("cutoff - 1")
-                if self.engine.first(f"FROM all_rows WHERE {day} = {day_just_before}"):
+                within_a_day = f"{self.observed} AND {day} = {day_just_before}"
+                if self.engine.first(f"SELECT 1 FROM all_rows WHERE {within_a_day}"):
                     self.notes.append(
                         f"{each.name!r} has dates without a time of day, so its rows on the day "
                         "of a cut-off count as coming after it."
                     )
 
     @property
-    def relations(self) -> dict[str, str]:
-        return {"rows": "all_rows"} | {
+    def inputs(self) -> dict[str, Input]:
+        return {"rows": Input(self.rows.relation, self.selected, self.observed, numbered=True)} | {
             f"table{at}": each.shaped(key, self.earliest, self.latest)
             for at, (each, key) in enumerate(zip(self.others, self.keys, strict=True))
         }

@@ -1,15 +1,17 @@
-"""Built tables on disk: a Parquet file, and a record of what it was built from."""
+"""Built tables on disk: Parquet, in a file or a folder, and a record of what it was built from."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from liftline.data import atomic_path, read_batches, read_table
-from liftline.data.source import file_digest
+from liftline.data import Source, Workers, atomic_path, read_batches, read_table
+from liftline.data.engine import new_path
+from liftline.data.fetching import fetch
+from liftline.errors import LiftlineError
 
 # Raise this whenever the same inputs and definition would give another table.
 FORMAT_VERSION = 1
@@ -25,17 +27,43 @@ class FeatureTable:
     latest_event: dict[str, datetime]  # of each log, before the last cut-off
     notes: list[str]
 
-    def read(self) -> pd.DataFrame:
-        return read_table(self.path)
+    @property
+    def files(self) -> list[Path]:
+        return Source(path=self.path).files()
 
-    def batches(self, rows: int = 250_000) -> Iterator[pd.DataFrame]:
-        return read_batches(self.path, rows=rows)
+    def read(self, columns: list[str] | None = None) -> pd.DataFrame:
+        return read_table(self.path, columns)
+
+    def take(self, rows: np.ndarray) -> pd.DataFrame:
+        """These rows, in rising order, without the others ever being in memory together."""
+        wanted = np.zeros(self.rows, bool)
+        wanted[rows] = True
+        return pd.concat(batch[wanted[batch.index]] for batch in read_batches(self.path))
 
 
-def remember(table: FeatureTable) -> None:
+def put(parts: list[Path], path: Path) -> None:
+    """Move finished files into place at once. They are in a scratch folder beside `path`."""
+    whole = parts[0]
+    try:
+        if len(parts) > 1:
+            (whole := new_path(whole.parent)).mkdir()
+            for at, part in enumerate(parts):
+                part.rename(whole / f"{at:06}.parquet")
+        if path.exists() and (path.is_dir() or whole.is_dir()):
+            path.rename(new_path(whole.parent))
+        whole.replace(path)
+    except OSError as error:
+        raise LiftlineError(f"Could not write {path}: {error.strerror}.") from error
+
+
+def _digest(path: Path, workers: Workers) -> str:
+    return fetch(Source(path=path), None, path.parent).fingerprint(workers)
+
+
+def remember(table: FeatureTable, workers: Workers) -> None:
     record = {
         "format_version": FORMAT_VERSION,
-        "digest": file_digest(table.path),
+        "digest": _digest(table.path, workers),
         "rows": table.rows,
         "immature_rows": table.immature_rows,
         "fingerprints": table.fingerprints,
@@ -46,13 +74,12 @@ def remember(table: FeatureTable) -> None:
         partial.write_text(json.dumps(record, indent=2))
 
 
-def recall(path: Path) -> FeatureTable | None:
+def recall(path: Path, workers: Workers) -> FeatureTable | None:
     """The table stored at `path`, if both it and its record are whole."""
     try:
         record = json.loads(path.with_suffix(".json").read_text())
-        if record.pop("format_version") != FORMAT_VERSION or record.pop("digest") != file_digest(
-            path
-        ):
+        version, digest = record.pop("format_version"), record.pop("digest")
+        if version != FORMAT_VERSION or digest != _digest(path, workers):
             return None
         times = record.pop("latest_event")
         latest = {name: datetime.fromisoformat(time) for name, time in times.items()}

@@ -12,8 +12,9 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy.exc import SQLAlchemyError
 
 from liftline.data import atomic_path
+from liftline.data.credentials import without_passwords
 from liftline.errors import ServiceError
-from liftline.mlflow_config.profile import SQLITE, STATE_FOLDER, Tracking, without_passwords
+from liftline.mlflow_config.profile import SQLITE, STATE_FOLDER, Tracking
 
 # It prints a traceback for each database error that it then raises.
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)

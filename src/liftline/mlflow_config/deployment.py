@@ -17,7 +17,7 @@ from liftline.inference.stored import stored
 from liftline.models import UpliftModel
 from liftline.models.response import Response
 from liftline.targeting import Forecast, Policy
-from liftline.targeting.allocation import Allocation
+from liftline.targeting.allocation import Allocation, Plan
 
 
 class Pricing(Spec):
@@ -27,7 +27,7 @@ class Pricing(Spec):
     prices: tuple[float, ...]
 
     @classmethod
-    def of(cls, policy: Policy, plan: Allocation) -> Pricing:
+    def of(cls, policy: Policy, plan: Allocation | Plan) -> Pricing:
         bare = Policy.model_validate(policy.model_dump(include=set(Policy.model_fields)))
         return cls(policy=bare, prices=tuple(plan.prices))
 

@@ -1,7 +1,6 @@
 """Where runs and models are kept."""
 
 import os
-import re
 from pathlib import Path
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -33,7 +32,3 @@ class Tracking(Spec):
     def tracking_uri(self, project: Path) -> str:
         local = SQLITE + (project / STATE_FOLDER / "mlflow.db").resolve().as_posix()
         return self.uri or os.environ.get("MLFLOW_TRACKING_URI") or local
-
-
-def without_passwords(text: str) -> str:
-    return re.sub(r"(://[^/\s:@]*:)[^/\s]+@", r"\1***@", text)

@@ -17,8 +17,9 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from liftline import __version__
+from liftline.data.credentials import without_passwords
 from liftline.mlflow_config.connection import connect, experiment_id
-from liftline.mlflow_config.profile import Tracking, without_passwords
+from liftline.mlflow_config.profile import Tracking
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from liftline.data import Duration, LocalPath, Source, Spec
+from liftline.data import Duration, Source, Spec, Workers
+from liftline.data.place import Destination
 from liftline.data.source import folded
 from liftline.data.spec import OneOrMany, format_duration
 from liftline.errors import LiftlineError
@@ -96,9 +97,7 @@ class Targeting(Policy):
     may_differ: Annotated[tuple[str, ...], OneOrMany] = Field(
         (), description="Features in which the audience may be quite unlike the experiment."
     )
-    export: LocalPath | None = Field(
-        None, description="Also write to this .csv or .parquet; `{as_of}` becomes the time."
-    )
+    export: Destination | None = Field(None, description="Also write the scores here.")
     rules: int | None = Field(None, ge=1, le=4, description="Also value a policy tree this deep.")
 
     @model_validator(mode="after")
@@ -107,8 +106,6 @@ class Targeting(Policy):
             raise LiftlineError(
                 "`exclude`, `cooling_off` and `rules` shape decisions. Add `costs`."
             )
-        if self.export and self.export.suffix.lower() not in (".csv", ".parquet"):
-            raise LiftlineError("`export` must end in .csv or .parquet.")
         return self
 
 
@@ -161,6 +158,7 @@ class Campaign(Spec):
     targeting: Targeting = Field(default_factory=Targeting)
     promotion: Promotion = Field(default_factory=Promotion)
     schedule: Schedule = Field(default_factory=Schedule)
+    engine: Workers = Field(default_factory=Workers)
     _file: Path = PrivateAttr()
 
     @field_validator("graph")
@@ -192,6 +190,18 @@ class Campaign(Spec):
             )
         if self.targeting.costs and not (experiment.id and self.targeting.audience):
             raise LiftlineError("Decisions need `experiment.id` and a `targeting.audience`.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_reach_its_tables(self) -> Self:
+        keyed = [*self.features.events.values(), *self.features.attributes.values()]
+        targeting, export = self.targeting, self.targeting.export
+        sources = [self.experiment.table, targeting.audience, *targeting.exclude]
+        for source in filter(None, [*sources, *(each.table for each in keyed)]):
+            if source.spark_table and not self.engine.on_spark:
+                raise LiftlineError(f"Reading {source} needs `engine: spark`.")
+            if export and str(export) == str(source):
+                raise LiftlineError(f"`export` would overwrite {source}. Name another place.")
         return self
 
     @property

@@ -47,6 +47,9 @@ class Models(Spec):
     held_out: float = Field(
         0.25, ge=0.05, le=0.6, description="The share of customers that only grades models."
     )
+    max_rows: int = Field(
+        2_000_000, ge=1_000, description="A larger experiment is sampled, and weighted back."
+    )
     seed: int = Field(0, ge=0, lt=2**31, description="For folds and learners.")
 
     @model_validator(mode="before")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from liftline.data import Source
@@ -17,6 +18,7 @@ from liftline.inference.labels import as_column, as_numbers, encode_outcome, spe
 from liftline.pipelines.campaign import Campaign, Experiment
 from liftline.pipelines.chances import known_chances, precision, stated_chances
 from liftline.pipelines.ledger import OFFER, TIME, Ledger, ScoringRun, customer_keys
+from liftline.pipelines.sampling import describe_sample, fair_shares, sample_rows
 
 OUTCOME = "liftline_outcome"
 
@@ -32,6 +34,7 @@ class Rows:
     fingerprints: dict[str, str]
     notes: list[str]
     precision: Floats | None = None
+    sampled: bool = False
 
     @property
     def for_measuring(self) -> Sample:
@@ -66,6 +69,7 @@ def experiment_table(
         keep=[column for column in roles if isinstance(column, str)],
         text=[column for column in (experiment.treatment, experiment.cluster) if column],
         outcomes={OUTCOME: outcome} if isinstance(outcome, EventOutcome) else {},
+        workers=campaign.engine,
     )
 
 
@@ -75,7 +79,8 @@ def matured_runs(campaign: Campaign) -> list[ScoringRun]:
     if not isinstance(outcome, EventOutcome) or not (times := ledger.times()):
         return []
     log = campaign.features.log(outcome.events)
-    end = log.complete_until or log_end(FeatureSet(events={outcome.events: log}))
+    alone = FeatureSet(events={outcome.events: log})
+    end = log.complete_until or log_end(alone, campaign.engine, campaign.state)
     assert end is not None
     local = campaign.schedule.local
     return [ledger.run(time) for time in times if local(time) + outcome.within <= local(end)]
@@ -96,24 +101,27 @@ def _parts(campaign: Campaign) -> list[Experiment]:
     return [campaign.experiment, *(as_experiment(campaign, run) for run in runs)]
 
 
-def load_rows(campaign: Campaign, features: FeatureSet | None = None) -> Rows:
-    """With another version's `features`, the same rows in the same order as it would see them."""
+def load_rows(
+    campaign: Campaign, features: FeatureSet | None = None, tables: list[FeatureTable] | None = None
+) -> Rows:
+    """With another version's `features`, the same rows in the same order as it would see them.
+    `tables` are the `experiment_tables`, if they are at hand."""
     experiment, names = campaign.experiment, (features or campaign.features).names
     parts = []
     notes: list[str] = []
     fingerprints: dict[str, str] = {}
-    for place, part in enumerate(_parts(campaign)):
-        table = experiment_table(campaign, part, features)
-        frame = table.read()
-        roles, chances = roles_of(part, frame), known_chances(part, frame, notes)
-        if experiment.include_decisions:
-            roles["precision"] = precision(chances)
+    tables = tables or experiment_tables(campaign, features)
+    sizes = fair_shares([table.rows for table in tables], campaign.models.max_rows)
+    for place, (part, table) in enumerate(zip(_parts(campaign), tables, strict=False)):
+        frame, roles, chances = _read(campaign, part, table, sizes[place], notes)
         parts.append(pd.concat({"x": frame[names], "role": roles, "chance": chances}, axis=1))
         notes += table.notes
         fingerprints |= table.fingerprints | (
             {} if place else {"experiment": table.fingerprints["rows"]}
         )
     whole = pd.concat(parts, ignore_index=True)
+    if sampled := len(whole) < (total := sum(table.rows for table in tables)):
+        notes.append(describe_sample(len(whole), total))
     chances = whole["chance"].fillna(0) if "chance" in whole else None
     if chances is not None and (fixed := chances.max(axis=1) >= 1).any():
         notes.append(f"{fixed.sum():,} rows are left out: they could have had only one arm.")
@@ -132,7 +140,27 @@ def load_rows(campaign: Campaign, features: FeatureSet | None = None) -> Rows:
         refuse_predictable_arms(sample, campaign.models.seed)
     del fingerprints["rows"]
     pooled = roles["precision"].to_numpy() if len(parts) > 1 else None
-    return Rows(sample, whole["x"], roles["key"], fingerprints, [*dict.fromkeys(notes)], pooled)
+    notes = [*dict.fromkeys(notes)]
+    return Rows(sample, whole["x"], roles["key"], fingerprints, notes, pooled, sampled)
+
+
+def _read(
+    campaign: Campaign, part: Experiment, table: FeatureTable, size: int, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """A table's rows, roles and chances. If it has more than `size` rows, features are read only
+    for a sample, and the chances are still those of all rows."""
+    outcome = part.outcome if isinstance(part.outcome, str) else OUTCOME
+    design = [part.treatment, outcome, part.time, part.weight, *stated_chances(part).values()]
+    names = [name for name in design if isinstance(name, str)]
+    frame = table.read(names if table.rows > size else None)
+    chances, stands_for = known_chances(part, frame, notes), np.ones(len(frame))
+    pooled = {"precision": precision(chances)} if campaign.experiment.include_decisions else {}
+    if table.rows > size:
+        arm, seed = frame[part.treatment], campaign.models.seed
+        rows, stands_for = sample_rows(arm, frame[outcome], chances, size, seed)
+        frame, chances = table.take(rows), chances.iloc[rows]
+    roles = roles_of(part, frame)
+    return frame, roles.assign(weight=roles["weight"] * stands_for, **pooled), chances
 
 
 def roles_of(experiment: Experiment, frame: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.data import read_table
+from liftline.data.reading import count_rows
 from liftline.errors import LiftlineError
 from liftline.evaluation import Ranking, calibration_slope, scikit_uplift_scores
 from liftline.inference import Estimate, Nuisances, Sample, Scores
@@ -18,7 +18,8 @@ from liftline.inference.encoding import Features
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.training import Training
 from liftline.targeting import Forecast, PolicyTree
-from liftline.targeting.allocation import Allocation, Menu
+from liftline.targeting.allocation import Allocation
+from liftline.targeting.menu import Menu
 from liftline.targeting.value import Valuation
 
 THIS_POLICY = "this policy"
@@ -85,7 +86,8 @@ def _grade(
         estimates["calibration_slope"] = slope
     randomized = sample.propensity is not None and not np.ptp(sample.propensity, axis=0).any()
     others = {}
-    if randomized and sample.binary and len(sample.offers) == 1 and sample.outcome.any():
+    plain = randomized and not np.ptp(sample.units.weights)  # scikit-uplift takes no weights
+    if plain and sample.binary and len(sample.offers) == 1 and sample.outcome.any():
         others = scikit_uplift_scores(sample.outcome, effects[:, 0], sample.arm == 1)
     return Grade(ranking, estimates, others)
 
@@ -101,7 +103,9 @@ def valuation(campaign: Campaign, training: Training, rows: Ints, forecast: Fore
     )
     spend = policy.spend(sample.offers, scores.values[:, 1:], purchases.values[:, 1:])
     assert policy.audience is not None
-    customers = len(read_table(policy.audience, [str(campaign.experiment.id)]))
+    customers = count_rows(
+        policy.audience, str(campaign.experiment.id), campaign.state, campaign.engine
+    )
     return Valuation(
         policy.menu(sample.offers, forecast),
         Menu(policy.gain(scores.effects, spend), spend),
@@ -141,12 +145,13 @@ def _affordable_tree(
 ) -> PolicyTree:
     """Rules are coarser than the plan, so prices rise until they keep within its limits too.
     They are fitted to predictions alone, which leaves the rows' outcomes fit to grade them."""
-    menu, prices = valued.predicted, plan.prices.copy()
+    menu, prices = valued.audience, plan.prices.copy()
     typical = np.abs(menu.gains).mean() / np.append(menu.costs.mean() or 1, np.ones(len(offers)))
     for step in 0.02 * 1.6 ** np.arange(100):
         net = menu.gains - (prices[0] + menu.min_return) * menu.costs - prices[1:]
+        net *= menu.customers[:, None] / menu.customers.mean()
         tree = PolicyTree(depth).fit(features, pd.DataFrame(net, columns=list(offers)))
-        over = menu.used(tree.arms(features)) * valued.customers / len(menu) > limits
+        over = menu.used(tree.arms(features)) > limits
         if not over.any():
             break
         prices += over * step * typical

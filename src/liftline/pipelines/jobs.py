@@ -10,14 +10,14 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
 
+from liftline.data.credentials import without_passwords
+from liftline.data.writing import scratch_folder
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.mlflow_config.profile import without_passwords
+from liftline.features import FeatureTable
 from liftline.pipelines import grading, monitoring, promotion, records, scoring, training
 from liftline.pipelines.assumptions import average_effect, needs_another_estimator, with_graph
 from liftline.pipelines.audience import AsOf, audience_table
@@ -54,14 +54,26 @@ def call(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def features(campaign: Campaign, *, step: Step = call) -> Result:
-    table = step("Building features", experiment_tables, with_graph(campaign))[0]
+    _start(campaign, step)
+    return _features(with_graph(campaign), step)[0]
+
+
+def _start(campaign: Campaign, step: Step) -> None:
+    if campaign.engine.on_spark:
+        step("Connecting to Spark", campaign.engine.slots)
+
+
+def _features(campaign: Campaign, step: Step) -> tuple[Result, list[FeatureTable]]:
+    tables = step("Building features", experiment_tables, campaign)
+    table = tables[0]
     made = "Reused" if table.reused else "Built"
     count = len(campaign.features.names)
     line = f"{made} {count} features for {table.rows:,} rows: {table.path}"
-    return Result({"table": str(table.path), "rows": table.rows}, [line, *table.notes])
+    return Result({"table": str(table.path), "rows": table.rows}, [line, *table.notes]), tables
 
 
 def train(campaign: Campaign, *, step: Step = call) -> Result:
+    _start(campaign, step)
     if needs_another_estimator(campaign):
         return _average_effect(campaign, step)
     result, version, verdict = _train(with_graph(campaign), step)
@@ -73,6 +85,7 @@ def run(
 ) -> Result:
     """Train, then score with whichever version deserves to be champion. The alias moves last, so
     a run that fails or is killed leaves it where it was."""
+    _start(campaign, step)
     if needs_another_estimator(campaign):
         return _average_effect(campaign, step)
     result, version, verdict = _train(with_graph(campaign), step)
@@ -82,8 +95,8 @@ def run(
 
 
 def _train(campaign: Campaign, step: Step) -> tuple[Result, int, promotion.Verdict]:
-    built = features(campaign, step=step)
-    trained = step("Training", training.train, campaign)
+    built, tables = _features(campaign, step)
+    trained = step("Training", training.train, campaign, tables)
     evidence = step("Grading on held-out rows", grading.grade, campaign, trained)
     verdict = step("Comparing with the champion", promotion.judge, campaign, trained)
     version = step("Logging to MLflow", records.register, campaign, trained, evidence)
@@ -92,6 +105,7 @@ def _train(campaign: Campaign, step: Step) -> tuple[Result, int, promotion.Verdi
         "effects": {str(offer): effect.to_dict() for offer, effect in evidence.effects.items()},
         "overlap": {"rows": int(overlap.rows.sum()), "of": len(overlap.rows), "note": overlap.note},
         "winner": trained.winner,
+        "sampled_rows": len(trained.rows.sample) if trained.rows.sampled else None,
         "qini": evidence.grades[trained.winner].ranking.area.to_dict(),
         "model_uri": promotion.registry_of(campaign).uri(version),
         "tracking_uri": without_passwords(campaign.tracking.tracking_uri(campaign.project)),
@@ -144,17 +158,24 @@ def score(
         if repeated:
             done = ledger.run(moment.moment)
         else:
-            with TemporaryDirectory(dir=campaign.state) as scratch:
+            with scratch_folder(campaign.state) as scratch:
                 table = step(
                     "Building the audience's features",
                     audience_table,
                     campaign,
                     deployment,
                     moment,
-                    Path(scratch),
+                    scratch,
                 )
                 done = step(
-                    "Scoring", scoring.write_scores, campaign, version, deployment, table, moment
+                    "Scoring",
+                    scoring.write_scores,
+                    campaign,
+                    version,
+                    deployment,
+                    table,
+                    moment,
+                    scratch,
                 )
         step("Exporting", scoring.deliver, campaign, done)
     return _scored(campaign, done, repeated)
@@ -181,6 +202,7 @@ def _scored(campaign: Campaign, done: ScoringRun, repeated: bool) -> Result:
 
 
 def monitor(campaign: Campaign, last: int = 12, *, step: Step = call) -> Result:
+    _start(campaign, step)
     found = step("Joining outcomes to decisions", monitoring.monitor, campaign, last)
     report = step("Logging to MLflow", monitoring.log_monitoring, campaign, found)
     data = {

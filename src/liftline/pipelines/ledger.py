@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
-from liftline.data import Spec, atomic_path, read_table
+from liftline.data import Spec, atomic_path
 from liftline.errors import LiftlineError
 from liftline.mlflow_config.deployment import Pricing
 from liftline.pipelines.campaign import Campaign
@@ -55,7 +55,7 @@ class Ledger:
     a run that is killed before it has decided nothing."""
 
     def __init__(self, campaign: Campaign) -> None:
-        self.folder, self.id = campaign.output, campaign.experiment.id
+        self.folder = campaign.output
         self.decisions = self.folder / "decisions"
 
     def table(self, run: ScoringRun) -> Path:
@@ -81,14 +81,10 @@ class Ledger:
         except (OSError, KeyError, json.JSONDecodeError, ValidationError) as error:
             raise LiftlineError(f"{file} is missing or damaged. Restore it.") from error
 
-    def offered_near(self, moment: datetime, within: timedelta) -> list[pd.Series]:
-        """The ids that other runs gave an offer less than `within` before, or after a backfill."""
-        assert self.id is not None
-        runs = [
-            self.run(time) for time in self.times() if timedelta() < abs(moment - time) < within
-        ]
-        tables = [(read_table(self.table(run), [self.id, OFFER]), run.arms[0]) for run in runs]
-        return [table[self.id][table[OFFER] != control] for table, control in tables]
+    def tables_near(self, moment: datetime, within: timedelta) -> dict[Path, str]:
+        """Decisions less than `within` before, or after a backfill, each with its control."""
+        near = [time for time in self.times() if timedelta() < abs(moment - time) < within]
+        return {self.table(run): run.arms[0] for run in map(self.run, near)}
 
     def _record_file(self, moment: datetime, decided: bool) -> Path:
         return self.folder / "runs" / f"{stamp(moment)}{'' if decided else '-scores'}.json"

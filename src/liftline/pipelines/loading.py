@@ -7,6 +7,7 @@ import yaml
 from pydantic import ValidationError
 
 from liftline.data import Spec
+from liftline.data.credentials import without_passwords
 from liftline.errors import LiftlineError
 from liftline.pipelines.campaign import Campaign
 
@@ -49,6 +50,8 @@ def load_campaign(path: str | Path) -> Campaign:
     for key in _SECTIONS if isinstance(content, dict) else ():
         if isinstance(content.get(key), str):
             file = path.parent / content[key]
+            if "://" in content[key]:
+                raise LiftlineError(f"{path}: `{key}` is written in place or in a file, not a URL.")
             if not file.suffix:
                 raise LiftlineError(
                     f"{path}: `{key}` is written in place or is the path of a YAML file; got "
@@ -77,7 +80,9 @@ def _validated(kind: Any, content: Any, path: Path) -> Any:
     try:
         return kind.model_validate(content, context={"base": path.parent})
     except ValidationError as error:
-        raise LiftlineError("\n".join([f"{path}:", *map(_problem, error.errors())])) from None
+        raise LiftlineError(
+            without_passwords("\n".join([f"{path}:", *map(_problem, error.errors())]))
+        ) from None
 
 
 def _problem(detail: Any) -> str:

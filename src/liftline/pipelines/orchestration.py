@@ -13,8 +13,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from liftline.data.credentials import without_passwords
 from liftline.errors import ServiceError
-from liftline.mlflow_config.profile import without_passwords
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.servers import LOOPBACK, Server, free_port, running
 

@@ -5,8 +5,8 @@ import threading
 import webbrowser
 from contextlib import ExitStack
 
+from liftline.data.credentials import without_passwords
 from liftline.mlflow_config.connection import connect
-from liftline.mlflow_config.profile import without_passwords
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.orchestration import prefect_api
 from liftline.pipelines.servers import LOOPBACK, free_port, running

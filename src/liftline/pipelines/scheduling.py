@@ -9,8 +9,8 @@ from typing import Any
 
 from cronsim import CronSim
 
+from liftline.data.credentials import without_passwords
 from liftline.errors import LiftlineError
-from liftline.mlflow_config.profile import without_passwords
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.orchestration import prefect_api
 

@@ -1,63 +1,68 @@
-"""Scoring an audience, deciding who gets what, and writing both down once."""
+"""Scoring an audience, deciding who gets what, and writing both down once.
+
+Every pass over the rows is a task of the campaign's engine. Only summaries come back here.
+"""
 
 from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from liftline.data import read_batches, write_table
-from liftline.errors import LiftlineError
+from liftline.data import atomic_path
+from liftline.data.exporting import export_table
+from liftline.data.fetching import fetch
+from liftline.data.stretches import stretches
 from liftline.evaluation.drift import Distribution
 from liftline.features import FeatureTable
-from liftline.inference.arrays import Floats, Mask
+from liftline.inference import stored
 from liftline.inference.encoding import describe_unseen
 from liftline.mlflow_config.deployment import Deployment, Pricing
-from liftline.pipelines.audience import AsOf, barred, refuse_broken
+from liftline.pipelines import forecasts
+from liftline.pipelines.audience import AsOf, refuse_broken
+from liftline.pipelines.barring import Bars
 from liftline.pipelines.campaign import Campaign
-from liftline.pipelines.ledger import OFFER, PROBABILITY, TIME, Ledger, ScoringRun, stamp
+from liftline.pipelines.forecasts import Scorer, StoredEntrants
+from liftline.pipelines.ledger import TIME, Ledger, ScoringRun, stamp
 from liftline.pipelines.promotion import registry_of
-from liftline.targeting import Forecast
-from liftline.targeting.allocation import Menu
-from liftline.targeting.decisions import Decisions, decide, draws
+from liftline.pipelines.score_table import RANK, VERSION, ScoreTable, Written, concatenate, ranked
+from liftline.targeting.decisions import Rule, decide
 
 log = logging.getLogger(__name__)
 
-_BATCH_ROWS = 250_000
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """For the whole audience. `counts` bin each feature, and then the best offer's effect."""
-
-    forecast: Forecast
-    extrapolated: Mask
-    counts: list[Floats]
-    notes: list[str]
-
-
-@dataclass(frozen=True, eq=False)
-class Decided:
-    menu: Menu
-    decisions: Decisions
-    reasons: dict[str, Mask]
-
 
 def write_scores(
-    campaign: Campaign, version: int, deployment: Deployment, table: FeatureTable, as_of: AsOf
+    campaign: Campaign,
+    version: int,
+    deployment: Deployment,
+    table: FeatureTable,
+    as_of: AsOf,
+    scratch: Path,
 ) -> ScoringRun:
-    predicted = _predict(deployment, table, with_costs=bool(campaign.targeting.costs))
-    refuse_broken(campaign, deployment, predicted.counts)
-    decided = (
-        _decide(campaign, deployment, table, predicted, as_of) if campaign.targeting.costs else None
-    )
-    *shifts, score_shift = map(Distribution.shift, deployment.distributions, predicted.counts)
+    workers, experiment, policy = campaign.engine, campaign.experiment, campaign.targeting
+    scorer, notes = _scorer(campaign, deployment, table, as_of, scratch)
+    parts = workers.map(scorer.predict, stretches(table.files, forecasts.STRETCH_ROWS))
+    counts = [sum(each) for each in zip(*(part.counts for part in parts), strict=True)]
+    refuse_broken(campaign, deployment, counts)
+    if unseen := sum((part.unseen for part in parts), Counter[str]()):
+        notes.append(describe_unseen(unseen))
+    if len(parts) > 1:
+        log.info("  predicted for %s rows", f"{table.rows:,}")
+    rule = None
+    if policy.costs:
+        entrants = StoredEntrants(parts, policy.min_return, workers)
+        rule = decide(entrants, policy.limits(deployment.offers), policy.holdout, policy.explore)
+    own_time = None if policy.audience else experiment.time
+    # A log must hold the audience's own columns, for they cannot be rebuilt from events.
+    carried = deployment.features.get("columns", []) if rule else []
+    keys = [key for key in (experiment.id, own_time) if key]
+    rows = ScoreTable(scorer, keys, carried, version, own_time or as_of.cutoff, rule)
+    written = workers.map(partial(rows.write, workers.one(ranked, parts, scratch, workers)), parts)
+    *shifts, score_shift = map(Distribution.shift, deployment.distributions, counts)
     arms = (deployment.model.control_, *deployment.offers)
     run = ScoringRun(
         as_of=as_of.moment,
@@ -66,16 +71,13 @@ def write_scores(
         rows=table.rows,
         shifts=dict(zip(deployment.model.encoder_.names, shifts, strict=True)),
         score_shift=score_shift,
-        notes=(*table.notes, *predicted.notes),
-        **(_totals(campaign, arms, decided) if decided else {}),
+        notes=(*table.notes, *notes),
+        **(_totals(campaign, arms, table.rows, rule, written) if rule else {}),
     )
     ledger = Ledger(campaign)
-    ledger.record(run)
-    batches = _batches(campaign, deployment, table, predicted, decided)
-    stamped = {"model_version": version, TIME: pd.Timestamp(as_of.cutoff)}
-    if campaign.targeting.audience is None and campaign.experiment.time:
-        stamped[TIME] = lambda batch: batch[campaign.experiment.time]
-    write_table((batch.assign(**stamped) for batch in batches), ledger.table(run))
+    with atomic_path(ledger.table(run)) as draft:
+        workers.one(concatenate, written, draft)
+        ledger.record(run)
     return run
 
 
@@ -88,118 +90,38 @@ def deliver(campaign: Campaign, run: ScoringRun) -> None:
     if run.pricing and latest:
         registry_of(campaign).set_pricing(run.version, run.pricing)
     if export and (latest or "{as_of}" in str(export)):
-        target = Path(str(export).replace("{as_of}", stamp(run.as_of)))
-        write_table(read_batches(ledger.table(run)), target)
+        target = export.dated(stamp(run.as_of))
+        campaign.engine.one(export_table, ledger.table(run), target, [RANK, VERSION, TIME])
     ledger.record(run.model_copy(update={"delivered": True}))
 
 
-def _predict(deployment: Deployment, table: FeatureTable, *, with_costs: bool) -> Predictions:
-    shape = table.rows, len(deployment.offers)
-    forecast = Forecast(np.empty(table.rows), np.empty(shape), np.empty(shape))
-    extrapolated, done = np.empty(table.rows, bool), 0
-    counts = [0 * trained.shares for trained in deployment.distributions]
-    unseen: Counter[str] = Counter()
-    for batch in table.batches(_BATCH_ROWS):
-        features, missed = deployment.model.encoder_.encode(batch)
-        rows, done = slice(done, done + len(batch)), done + len(batch)
-        effects = forecast.effects[rows] = deployment.model.predict_encoded(features)
-        if with_costs:
-            forecast.baseline[rows], forecast.purchase[rows] = deployment.response.predict(
-                features, effects
-            )
-        extrapolated[rows] = deployment.extrapolated(features)
-        columns = [*features.matrix.T, effects.max(axis=1)]
-        for count, trained, values in zip(counts, deployment.distributions, columns, strict=True):
-            count += trained.count(values)
-        unseen.update(missed)
-        if table.rows > _BATCH_ROWS:
-            log.info("  scored %s of %s rows", f"{done:,}", f"{table.rows:,}")
-    if not np.isfinite(forecast.effects).all():
-        raise LiftlineError(
-            "The model gave effects that are not numbers. Roll back or train again."
+def _scorer(
+    campaign: Campaign, deployment: Deployment, table: FeatureTable, as_of: AsOf, scratch: Path
+) -> tuple[Scorer, list[str]]:
+    workers, policy, column = campaign.engine, campaign.targeting, str(campaign.experiment.id)
+    barred, notes = None, list[str]()
+    if policy.costs:
+        exclusions = [fetch(source, [column], scratch, workers) for source in policy.exclude]
+        within = policy.cooling_off
+        recent = Ledger(campaign).tables_near(as_of.moment, within) if within else {}
+        barred, notes = workers.one(
+            Bars(column, exclusions, recent).apply, table.files, scratch, workers
         )
-    return Predictions(forecast, extrapolated, counts, [describe_unseen(unseen)] if unseen else [])
-
-
-def _decide(
-    campaign: Campaign,
-    deployment: Deployment,
-    table: FeatureTable,
-    predicted: Predictions,
-    as_of: AsOf,
-) -> Decided:
-    policy, column = campaign.targeting, str(campaign.experiment.id)
-    ids = pd.read_parquet(table.path, columns=[column])[column]
-    reasons = barred(campaign, ids, as_of, predicted.notes)
-    eligible = ~np.any(list(reasons.values()), axis=0)
-    menu = policy.menu(deployment.offers, predicted.forecast)
-    # Extrapolated rows stay in the lottery, which is how their effects come to be known.
-    planned = Menu(
-        np.where(predicted.extrapolated[:, None], np.nan, menu.gains), menu.costs, menu.min_return
-    )
+    stored.save(deployment, model_file := scratch / "model.liftline")
     # The time is in the salt: a draw that lasted would tie each run to the offers before it.
-    draw = draws(ids, f"{campaign.name} {stamp(as_of.moment)}")
-    decisions = decide(
-        planned, policy.limits(deployment.offers), draw, eligible, policy.holdout, policy.explore
-    )
-    reasons |= {"holdout": decisions.forced == 0, "explore": decisions.forced > 0}
-    return Decided(menu, decisions, reasons)
+    salt = f"{campaign.name} {stamp(as_of.moment)}"
+    deciding = policy if policy.costs else None
+    return Scorer(model_file, deciding, column, salt, barred, scratch, workers.memory), notes
 
 
-def _totals(campaign: Campaign, arms: tuple[Any, ...], decided: Decided) -> dict[str, Any]:
-    gain, spend = decided.menu.of(decided.decisions.arm)
-    counts = np.bincount(decided.decisions.arm, minlength=len(arms)).tolist()
-    return {
-        "pricing": Pricing.of(campaign.targeting, decided.decisions.plan),
-        "counts": dict(zip(arms, counts, strict=True)),
-        "gain": gain.sum(),
-        "spend": spend.sum(),
-    }
-
-
-def _batches(
-    campaign: Campaign,
-    deployment: Deployment,
-    table: FeatureTable,
-    predicted: Predictions,
-    decided: Decided | None,
-) -> Iterator[pd.DataFrame]:
-    experiment, effects = campaign.experiment, predicted.forecast.effects
-    rank = np.empty(table.rows, np.int64)
-    rank[np.argsort(-effects.max(axis=1), kind="stable")] = np.arange(1, table.rows + 1)
-    keys = [experiment.id, None if campaign.targeting.audience else experiment.time]
-    # A log must hold the audience's own columns, for they cannot be rebuilt from events.
-    carried = deployment.features.get("columns", []) if decided else []
-    done = 0
-    for batch in table.batches(_BATCH_ROWS):
-        rows, done = slice(done, done + len(batch)), done + len(batch)
-        columns = {key: batch[key] for key in keys if key} or {
-            "row": np.arange(rows.start, done) + 1
-        }
-        added = deployment.score_columns(effects[rows]) | {"rank": rank[rows]}
-        if deployment.support is not None:
-            added["extrapolated"] = predicted.extrapolated[rows]
-        if decided:
-            added |= _decision_columns(deployment, predicted, decided, rows)
-        if clash := {*columns, *carried} & {*added, "model_version"}:
-            raise LiftlineError(f"Scores have their own column {clash.pop()!r}. Rename yours.")
-        yield pd.DataFrame(columns | added | {name: batch[name] for name in carried}, batch.index)
-
-
-def _decision_columns(
-    deployment: Deployment, predicted: Predictions, decided: Decided, rows: slice
+def _totals(
+    campaign: Campaign, arms: tuple[Any, ...], rows: int, rule: Rule, written: list[Written]
 ) -> dict[str, Any]:
-    arm, chances = decided.decisions.arm[rows], decided.decisions.probabilities(rows)
-    gain, cost = decided.menu.take(rows).of(arm)
-    causes = [among[rows] for among in decided.reasons.values()]
-    arms = deployment.model.control_, *deployment.offers
+    gain, spend, *offered = np.sum([part.totals for part in written], axis=0)
+    counts = map(int, [rows - sum(offered), *offered])
     return {
-        OFFER: deployment.labels(arm),
-        "reason": np.select(causes, list(decided.reasons), "plan"),
-        "planned_offer": deployment.labels(decided.decisions.plan.arm[rows]),
-        "expected_gain": gain,
-        "expected_cost": cost,
-        "baseline": predicted.forecast.baseline[rows],
-        PROBABILITY: chances[np.arange(len(arm)), arm],
-        **{f"{PROBABILITY}_{label}": chances[:, code] for code, label in enumerate(arms)},
+        "pricing": Pricing.of(campaign.targeting, rule.plan),
+        "counts": dict(zip(arms, counts, strict=True)),
+        "gain": gain,
+        "spend": spend,
     }

@@ -10,6 +10,7 @@ import numpy as np
 from liftline.errors import LiftlineError
 from liftline.evaluation import effect_loss
 from liftline.evaluation.drift import Distribution
+from liftline.features import FeatureTable
 from liftline.inference import CrossFit, Estimate, Sample
 from liftline.inference.arrays import Floats, Ints
 from liftline.inference.labels import spelling
@@ -45,10 +46,10 @@ class Training:
     plain_response: Predictor
 
 
-def train(campaign: Campaign) -> Training:
+def train(campaign: Campaign, tables: list[FeatureTable] | None = None) -> Training:
     settings = campaign.models
     models = settings.build(campaign.experiment.control)
-    rows = load_rows(campaign)
+    rows = load_rows(campaign, tables=tables)
     sample = rows.sample
     _check_policy(campaign, sample)
     everyone = _cross_fit(campaign, rows.for_measuring)
@@ -146,6 +147,10 @@ def _deployment(
     support = None
     if not overlapping.all():
         support = regress(None, sample.features, overlapping * 1.0, sample.units, probability=True)
+    # Drift is measured against all customers, so each row counts by its weight.
+    shares = np.cumsum(sample.units.shares)
+    typical = shares.searchsorted((np.arange(len(sample)) + 0.5) / len(sample))
+    columns = [*sample.features.matrix.T, effects.max(axis=1)]
     key = campaign.experiment.cluster or campaign.experiment.id
     return Deployment(
         model=model,
@@ -156,6 +161,6 @@ def _deployment(
             "share": campaign.models.held_out,
             "by": key or f"row of {rows.fingerprints['experiment']}",
         },
-        distributions=tuple(map(Distribution.of, [*sample.features.matrix.T, effects.max(axis=1)])),
+        distributions=tuple(Distribution.of(values[typical]) for values in columns),
         support=support,
     )

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from liftline.inference.arrays import Floats, Ints, Mask, Rows
-from liftline.targeting.allocation import Allocation, Menu, solve
+from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.targeting.allocation import Plan, plan_for
+from liftline.targeting.menu import Menu, Parts
 
 # Exploration is scaled down where it would take more than this share of the budget or of a cap.
 _EXPLORATION_LIMIT = 0.1
@@ -47,45 +49,71 @@ class Lottery:
         return np.where(eligible[:, None], shares + self.planned * certain[planned], certain[0])
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Entrants(Menu):
+    """A menu with each row's `draw`. Rows that are not `eligible` must have NaN gains."""
+
+    draw: Floats
+    eligible: Mask
+
+    def forced(self, lottery: Lottery) -> Ints:
+        return np.where(self.eligible, lottery.forced(self.draw), 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """`arm` is what each row gets: the plan's choice, unless the lottery `forced` another."""
+    """`arm` is what each row gets: the `planned` one, unless the lottery `forced` another."""
 
     arm: Ints
+    planned: Ints
     forced: Ints
-    eligible: Mask
-    plan: Allocation
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """All that a part of the audience needs in order to make its own decisions."""
+
+    plan: Plan
     lottery: Lottery
 
-    def probabilities(self, rows: Rows = slice(None)) -> Floats:
-        return self.lottery.probabilities(self.plan.arm[rows], self.eligible[rows])
+    def apply(self, rows: Entrants) -> Decisions:
+        planned, forced = self.plan.arms(rows), rows.forced(self.lottery)
+        return Decisions(np.where(forced < 0, planned, forced), planned, forced)
 
 
-def decide(
-    menu: Menu, limits: Floats, draw: Floats, eligible: Mask, holdout: float, explore: float
-) -> Decisions:
+def decide(entrants: Parts, limits: Floats, holdout: float, explore: float) -> Rule:
     """Plan for everyone, then let the lottery overrule, so that no row's plan depends on its own
     draw and the probabilities are true. Should the draws overshoot a limit, plan for less."""
-    if not eligible.all():
-        menu = Menu(np.where(eligible[:, None], menu.gains, np.nan), menu.costs, menu.min_return)
-    offers = menu.gains.shape[1]
-    everyone = eligible @ menu.costs, np.full(offers, eligible.sum())
-    lottery = Lottery(holdout, _affordable(np.full(offers, explore / offers), *everyone, limits))
+    offers = len(limits) - 1
+    spend, count = np.sum(entrants.map(_for_everyone), axis=0)
+    lottery = Lottery(holdout, _affordable(np.full(offers, explore / offers), spend, count, limits))
     while True:
-        forced = np.where(eligible, lottery.forced(draw), 0)
-        explored = menu.used(forced.clip(0))
+        explored = np.sum(entrants.map(partial(_explored, lottery=lottery)), axis=0)
         if (explored <= limits).all():
             break
         lottery = Lottery(holdout, lottery.explore / 2)
     room = (limits - explored) / lottery.planned
     for caution in 1.5 ** np.arange(1, 200):
-        plan = solve(menu, room)
-        arm = np.where(forced < 0, plan.arm, forced)
-        excess = menu.used(arm) - limits
+        rule = Rule(plan_for(entrants, room), lottery)
+        used, planned = np.sum(entrants.map(partial(_used, rule=rule)), axis=0)
+        excess = used - limits
         if (excess <= 0).all():
             break
-        room = np.where(excess > 0, menu.used(plan.arm) - caution * excess, room).clip(0)
-    return Decisions(arm, forced, eligible, plan, lottery)
+        room = np.where(excess > 0, planned - caution * excess, room).clip(0)
+    return rule
+
+
+def _for_everyone(rows: Entrants) -> list[Floats]:
+    return [rows.eligible @ rows.costs, np.full(rows.costs.shape[1], rows.eligible.sum())]
+
+
+def _explored(rows: Entrants, lottery: Lottery) -> Floats:
+    return rows.used(rows.forced(lottery).clip(0))
+
+
+def _used(rows: Entrants, rule: Rule) -> list[Floats]:
+    decisions = rule.apply(rows)
+    return [rows.used(decisions.arm), rows.used(decisions.planned)]
 
 
 def _affordable(shares: Floats, spend: Floats, count: Floats, limits: Floats) -> Floats:

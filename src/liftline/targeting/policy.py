@@ -14,7 +14,8 @@ from liftline.data import Spec
 from liftline.errors import LiftlineError, suggestion
 from liftline.inference.arrays import Floats, Rows
 from liftline.inference.labels import spelling
-from liftline.targeting.allocation import Menu, limits_of
+from liftline.targeting.allocation import limits_of
+from liftline.targeting.menu import Menu
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Value = TypeVar("Value")

@@ -7,20 +7,22 @@ from numba import types
 from liftline.inference.arrays import Floats
 
 _TABLE = types.Array(types.float64, 2, "A", readonly=True)
+_COLUMN = types.Array(types.float64, 1, "A", readonly=True)
 
 
 @numba.njit(
-    (_TABLE, _TABLE, types.float64[::1], types.int8[::1], types.float32[::1]),
+    (_TABLE, _TABLE, _COLUMN, types.float64[::1], types.int8[::1], types.float32[::1]),
     cache=True,
     nogil=True,
 )
 def choose(
-    gains: Floats, costs: Floats, prices: Floats, arm: np.ndarray, lead: np.ndarray
+    gains: Floats, costs: Floats, sizes: Floats, prices: Floats, arm: np.ndarray, lead: np.ndarray
 ) -> Floats:
     """Fill `arm` with each row's best choice, and `lead` with its margin over the second best.
 
     `prices` are those of a unit of money and then of a place in each offer. Returns the totals:
-    gain, spend, and each offer's count. The spend is NaN if some cost is negative or unknown.
+    gain, spend, and each offer's count, with each row counted `sizes` times. The spend is NaN if
+    some cost is negative or unknown.
     """
     rows, offers = gains.shape
     counts = np.zeros(offers + 1)
@@ -39,9 +41,9 @@ def choose(
             best_gain = gain if better else best_gain
             best_cost = cost if better else best_cost
         arm[row], lead[row] = choice, best - second
-        counts[choice] += 1
-        gained += best_gain
-        spent += best_cost
+        counts[choice] += sizes[row]
+        gained += sizes[row] * best_gain
+        spent += sizes[row] * best_cost
     totals = np.empty(offers + 2)
     totals[0], totals[1] = gained, spent if sound else np.nan
     for offer in range(offers):

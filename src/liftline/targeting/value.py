@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from liftline.inference import Estimate, Units
 from liftline.inference.arrays import Floats, Ints
-from liftline.targeting.allocation import Allocation, Menu, solve
+from liftline.targeting.allocation import Allocation, solve
+from liftline.targeting.menu import Menu
 
 _CURVE_POINTS = 12
 
@@ -24,16 +25,13 @@ class Valuation:
     units: Units
     customers: int
 
+    @property
+    def audience(self) -> Menu:
+        """The predictions, with each row standing for its share of the customers."""
+        return replace(self.predicted, sizes=self.units.shares * self.customers)
+
     def plan(self, limits: Floats) -> Allocation:
-        weights = (self.units.shares * self.customers)[:, None]
-        menu = Menu(
-            self.predicted.gains * weights,
-            self.predicted.costs * weights,
-            self.predicted.min_return,
-        )
-        per_row = self.customers / len(menu)
-        plan = solve(menu, np.append(limits[0], limits[1:] / per_row))
-        return Allocation(plan.arm, np.append(plan.prices[0], plan.prices[1:] / per_row))
+        return solve(self.audience, limits)
 
     def total(self, values: Floats) -> Estimate:
         return self.units.mean(values) * self.customers
