@@ -1,6 +1,6 @@
 """Twenty point-in-time features from an event log, beside the same written by hand.
 
-python -m benchmarks.features [training] [scoring] [waves] [--events N]
+python -m benchmarks.features [small] [training] [scoring] [waves] [--events N]
 """
 
 import argparse
@@ -11,21 +11,15 @@ from tempfile import TemporaryDirectory, mkdtemp
 import duckdb
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from benchmarks.measure import isolated
-from benchmarks.results import show
+from benchmarks.results import record
 from liftline.data import Source
 from liftline.features import FeatureSet, build_table
 
 WINDOWS = (7, 30, 90)
 STATS = ("count", "sum", "mean", "min", "max")
 AS_OF = datetime(2024, 12, 1)
-NAMES = [
-    *(f"orders_amount_{stat}_{days}d" for stat in STATS for days in WINDOWS),
-    *("orders_amount_count", "orders_amount_sum", "orders_recency", "orders_tenure"),
-    "orders_category_distinct_90d",
-]
 
 
 def simulate(folder, events, customers, waves=1, whale_share=0.0):
@@ -44,9 +38,9 @@ def simulate(folder, events, customers, waves=1, whale_share=0.0):
     """)
 
 
-def with_liftline(folder, scoring):
+def feature_set(folder, windows):
     amount = {"events": "orders", "column": "amount"}
-    features = FeatureSet(
+    return FeatureSet(
         events={
             "orders": {
                 "table": folder / "orders.parquet",
@@ -55,18 +49,22 @@ def with_liftline(folder, scoring):
             }
         },
         aggregates=[
-            amount | {"stats": STATS, "windows": [f"{days}d" for days in WINDOWS]},
+            amount | {"stats": STATS, "windows": [f"{days}d" for days in windows]},
             amount | {"stats": ["count", "sum"]},
             {"events": "orders", "stats": ["recency", "tenure"]},
             {"events": "orders", "column": "category", "stats": "distinct", "windows": "90d"},
         ],
     )
+
+
+def with_liftline(folder, scoring, windows):
+    features = feature_set(folder, windows)
     cutoff = {"as_of": AS_OF} if scoring else {"time": "assigned_at"}
     rows, empty_store = Source.of(folder / "rows.parquet"), Path(mkdtemp(dir=folder))
     return build_table(rows, features, empty_store, id="customer_id", **cutoff).path
 
 
-def with_pandas(folder, scoring):
+def with_pandas(folder, scoring, windows):
     rows = pd.read_parquet(folder / "rows.parquet")
     orders = pd.read_parquet(folder / "orders.parquet")
     if scoring:
@@ -85,24 +83,25 @@ def with_pandas(folder, scoring):
             orders_tenure=("age", "max"),
         )
     ]
-    for days in WINDOWS:
+    for days in windows:
         recent = orders[orders["age"] <= days].groupby("row")
         parts.append(recent.agg(**{f"orders_amount_{s}_{days}d": ("amount", s) for s in STATS}))
-    parts.append(recent["category"].nunique().rename("orders_category_distinct_90d"))
+        if days == 90:
+            parts.append(recent["category"].nunique().rename("orders_category_distinct_90d"))
     pd.concat([rows, *parts], axis=1).to_parquet(folder / "pandas.parquet")
     return folder / "pandas.parquet"
 
 
-def with_duckdb(folder, scoring):
+def with_duckdb(folder, scoring, windows):
     totals = ", ".join(
         f"{stat}(amount) FILTER (age <= {days}) AS orders_amount_{stat}_{days}d"
         for stat in STATS
-        for days in WINDOWS
+        for days in windows
     )
     cutoff = f"TIMESTAMP '{AS_OF}'" if scoring else "assigned_at"
     owner, join = ("customer_id", "") if scoring else ("row", "JOIN rows USING (customer_id)")
     duckdb.connect().execute(f"""
-        SET enable_progress_bar = false;
+        SET enable_progress_bar = false; SET temp_directory = '{folder}/spill';
         CREATE VIEW rows AS SELECT file_row_number AS row, * FROM '{folder}/rows.parquet';
         COPY (SELECT * EXCLUDE (row) FROM rows LEFT JOIN (
             SELECT {owner}, {totals}, count(amount) AS orders_amount_count,
@@ -116,7 +115,9 @@ def with_duckdb(folder, scoring):
     return folder / "duckdb.parquet"
 
 
-def with_polars(folder, scoring):
+def with_polars(folder, scoring, windows):
+    import polars as pl  # only the peers' environment has it
+
     rows = pl.scan_parquet(folder / "rows.parquet").with_row_index("row")
     orders = pl.scan_parquet(folder / "orders.parquet")
     cutoff, owner = (pl.lit(AS_OF), "customer_id") if scoring else (pl.col("assigned_at"), "row")
@@ -132,7 +133,7 @@ def with_polars(folder, scoring):
                     f"orders_amount_{stat}_{days}d"
                 )
                 for stat in STATS
-                for days in WINDOWS
+                for days in windows
             ),
             orders_amount_count=amount.count(),
             orders_amount_sum=amount.sum(),
@@ -149,52 +150,53 @@ def with_polars(folder, scoring):
     return folder / "polars.parquet"
 
 
-def compare(title, scoring, peers, **shape):
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        simulate(folder, **shape)
-        ours = isolated(with_liftline, folder, scoring)
-        expected = pd.read_parquet(ours.result, columns=NAMES).fillna(0)
-        lines = [{"Tool": "Liftline", "Seconds": ours.seconds, "Peak GB": ours.peak_gb}]
-        for tool in peers:
-            work, target = PEERS[tool]
-            theirs = isolated(work, folder, scoring)
-            found = pd.read_parquet(theirs.result, columns=NAMES).fillna(0)
-            np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-8)
-            lines.append(
-                {
-                    "Tool": tool,
-                    "Seconds": theirs.seconds,
-                    "Peak GB": theirs.peak_gb,
-                    "Liftline's time": ours.seconds / theirs.seconds,
-                    "Liftline's memory": ours.peak_gb / theirs.peak_gb,
-                    "Target": target,
-                }
+PEERS = {"pandas": with_pandas, "DuckDB": with_duckdb, "Polars": with_polars}
+
+
+def compare(work, folder, scoring, peers, windows=WINDOWS):
+    """One run of each tool. All must give the same table."""
+    ours = isolated(with_liftline, folder, scoring, windows)
+    for tool in peers:
+        theirs = isolated(PEERS[tool], folder, scoring, windows)
+        for name in feature_set(folder, windows).names:
+            found, expected = (
+                pd.read_parquet(run.result, columns=[name]) for run in (theirs, ours)
             )
-    show(f"{title}: {shape['events']:,} events, {shape['customers']:,} customers", lines)
-
-
-PEERS = {
-    "pandas": (with_pandas, "time and memory at most 0.33"),
-    "DuckDB": (with_duckdb, "time at most 1.2"),
-    "Polars": (with_polars, "time at most 1.2"),
-}
+            np.testing.assert_allclose(found.fillna(0), expected.fillna(0), rtol=1e-9, atol=1e-8)
+        by_hand, lead = (tool, 3) if tool == "pandas" else (f"{tool} by hand", 1 / 1.2)
+        record(work, ours.seconds, peer=(by_hand, theirs.seconds), lead=lead)
+        memory = {"peer": (by_hand, theirs.peak_gb), "lead": lead if tool == "pandas" else None}
+        if ours.seconds > 1:  # below that, the peak is that of the imports
+            record(f"{work}: memory", ours.peak_gb, unit="GB", **memory)
+    return ours
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=["training", "scoring", "waves"])
+    parser.add_argument("cases", nargs="*", default=["small", "training", "scoring", "waves"])
     parser.add_argument("--events", type=int, default=20_000_000)
     arguments = parser.parse_args()
-    events = arguments.events
-    shape = {"events": events, "customers": events // 20}
-    if "training" in arguments.cases:
-        compare("A cut-off for each row", False, PEERS, **shape)
-    if "scoring" in arguments.cases:
-        compare("One cut-off for all", True, PEERS, **shape)
-    if "waves" in arguments.cases:
-        shape = {"events": events // 10, "customers": events // 10_000, "whale_share": 0.1}
-        compare("Fifty waves, a tenth of events from one id", False, ["DuckDB"], waves=50, **shape)
+    cases, events = set(arguments.cases), arguments.events
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        if "small" in cases:
+            simulate(folder, 200_000, 10_000)
+            work = "20 features, 200k events, a cut-off a row"
+            record(
+                work,
+                isolated(with_liftline, folder, False, WINDOWS).seconds,
+                peer=("pandas", isolated(with_pandas, folder, False, WINDOWS).seconds),
+            )
+        if cases & {"training", "scoring"}:
+            simulate(folder, events, events // 20)
+        for case, cutoff in (("training", "a cut-off a row"), ("scoring", "one cut-off")):
+            if case in cases:
+                work = f"20 features, {events / 1e6:g}M events, {cutoff}"
+                compare(work, folder, case == "scoring", PEERS)
+        if "waves" in cases:
+            simulate(folder, events // 10, events // 10_000, waves=50, whale_share=0.1)
+            work = f"20 features, {events / 1e7:g}M events, 50 waves, a tenth from one id"
+            compare(work, folder, False, ["DuckDB"])
 
 
 if __name__ == "__main__":
