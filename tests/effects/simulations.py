@@ -13,6 +13,8 @@ from tests.effects import worlds
 from tests.effects.worlds import CHEAP, PANEL, ROLES
 
 SEEDS = range(1000, 2000)
+# A weak instrument's set may be two rays. One interval that spans them holds more than 95%.
+EXACT_SET, SPANNED_SET = "2SLS, weak, exact set", "2SLS, weak, as one interval"
 
 
 def matched(**settings):
@@ -74,10 +76,12 @@ def instruments(seed):
         return effects.instrumented_effect(table, **roles, **CHEAP, **options).effect, 2
 
     strong = worlds.nudged(seed=seed)
+    weak = found(worlds.nudged(seed=seed, strength=0.25), method="2sls")
     return {
         "2SLS": found(strong, method="2sls"),
         "2SLS, two instruments": found(worlds.nudged(seed=seed, instruments=2), ["sent", "also"]),
-        "2SLS, weak instrument": found(worlds.nudged(seed=seed, strength=0.25), method="2sls"),
+        EXACT_SET: weak,
+        SPANNED_SET: weak,
         "doubly robust local effect": found(strong),
     }
 
@@ -120,18 +124,14 @@ def few_treated(seed):
     }
 
 
-def twin(seed, method, lift=1.0):
+def twins(seed, lift=0):
+    """By default no effect, so that the placebo test's level shows too. Refusals are skipped."""
     table = worlds.cities(20, 15, seed, starts=[12], treated=1, factors=0.5, lift=lift)
-    return effects.synthetic_control(table, **PANEL, method=method)
-
-
-def twins(seed):
-    """With no effect, so that the placebo test's level shows too. A refusal claims nothing."""
     found = {}
     for name in ("synthetic_control", "synthetic_did"):
         with suppress(LiftlineError):
-            fit = twin(seed, name, lift=0)
-            found[name] = fit.effect, 0, fit.placebo_p_value <= 0.05
+            fit = effects.synthetic_control(table, **PANEL, method=name)
+            found[name] = fit.effect, 2 * lift, fit.placebo_p_value <= 0.05
     return found
 
 
@@ -170,9 +170,11 @@ def coverage(study, seeds=SEEDS):
         warnings.simplefilter("ignore", LiftlineWarning)
         for seed in seeds:
             for name, (estimate, truth, *rejected) in study(seed).items():
-                low, high = estimate.interval()
+                exact = name == EXACT_SET
+                pieces = estimate.stages.confidence_set(0.95) if exact else [estimate.interval()]
+                covered = any(low <= truth <= high for low, high in pieces)
                 error, placebo = estimate.value - truth, float(rejected[0]) if rejected else None
-                rows.append((name, low <= truth <= high, error, estimate.std_error, placebo))
+                rows.append((name, covered, error, estimate.std_error, placebo))
     columns = ["estimator", "covered", "error", "std_error", "rejected"]
     found = pd.DataFrame(rows, columns=columns).groupby("estimator", sort=False)
     return pd.DataFrame(

@@ -275,6 +275,7 @@ def test_a_graph_finds_the_way_round_a_hidden_confounder():
         ({"estimand": "cate"}, "No estimand"),
         ({"adjust": ["a", "y"]}, "`outcome` and as `adjust`"),
         ({"adjust": "chanse"}, "Did you mean 'chance'"),
+        ({"adjust": ["a", "blank"]}, "'blank' is empty"),
         ({"trim": 0.6}, "below 0.5"),
         ({"method": "matching", "weight": "chance"}, "takes no weights"),
         ({"method": "matching", "matching": Matching(replace=False)}, "att or atc"),
@@ -284,4 +285,4 @@ def test_a_graph_finds_the_way_round_a_hidden_confounder():
 )
 def test_mistakes_are_named(options, message):
     with pytest.raises(LiftlineError, match=message):
-        effect(targeted(2000), **options)
+        effect(targeted(2000).assign(blank=np.nan), **options)

@@ -114,6 +114,7 @@ def test_gaps_and_units_with_no_before_are_counted():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
+        (lambda t: t[:0], "no rows"),
         (lambda t: pd.concat([t, t[:1]]), "2 rows in the period 1"),
         (lambda t: t.assign(on=t.on * (t.week < 5)), "stops being treated"),
         (lambda t: t.assign(on=t.start.notna()), "no before and after"),

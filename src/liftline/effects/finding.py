@@ -90,9 +90,11 @@ def choice(given: str, known: Collection[str], what: str) -> str:
 
 
 def check_roles(table: pd.DataFrame, **roles: Names | None) -> None:
-    """Every named column is in the table, and plays one role."""
+    """Every named column is in the table, has values, and plays one role."""
     if not isinstance(table, pd.DataFrame):
         raise LiftlineError(f"The table must be a pandas DataFrame; got {type(table).__name__}.")
+    if not len(table):
+        raise LiftlineError("The table has no rows.")
     taken: dict[str, str] = {}
     for role, names in roles.items():
         for name in listed(names):
@@ -100,6 +102,8 @@ def check_roles(table: pd.DataFrame, **roles: Names | None) -> None:
                 raise LiftlineError(f"No column is named {name!r}. {suggestion(name, table)}")
             if table[name].ndim > 1:
                 raise LiftlineError(f"Two columns are named {name!r}. Rename or drop one.")
+            if table[name].isna().all():
+                raise LiftlineError(f"The column {name!r} is empty. Fill it, or leave it out.")
             if taken.setdefault(name, role) != role:
                 raise LiftlineError(
                     f"The column {name!r} is given as `{taken[name]}` and as `{role}`. Drop one."
