@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def decisions(campaign):
     return pd.read_parquet(jobs.score(campaign, TODAY, replace=True).data["scores"])
 
 
-def test_two_executors_run_the_tasks_and_errors_come_back_plainly(session):
+def test_two_executors_run_the_tasks_and_errors_come_back_plainly(session, tmp_path, monkeypatch):
     def fail(error):
         raise error
 
@@ -69,6 +70,10 @@ def test_two_executors_run_the_tasks_and_errors_come_back_plainly(session):
         workers.one(fail, LiftlineError("Mend it."))
     with pytest.raises(ServiceError, match="KeyError: 'gone'"):
         workers.one(fail, KeyError("gone"))
+    with monkeypatch.context() as patch:  # a folder that only the driver has
+        patch.setattr("liftline.data.workers.scratch_folder", lambda folder: nullcontext(folder))
+        with pytest.raises(LiftlineError, match="shared file system"):
+            workers.connect(tmp_path / "elsewhere")
     with pytest.raises(LiftlineError, match="Spark cannot read 'nowhere'"):
         read_table(Source(spark_table="nowhere"))
 

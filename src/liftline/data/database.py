@@ -35,7 +35,7 @@ def copy_table(
     folder.mkdir()
     with _connected(source, "read") as connection:
         rows = _rows(source)
-        query = sql.select(*map(sql.column, columns)).select_from(rows)
+        query: sql.Select[Any] = sql.select(*map(sql.column, columns)).select_from(rows)
         test = _within(connection, rows, span) if span else None
         if test is not None:
             query = query.where(test)
@@ -175,7 +175,7 @@ def _names(connection: sql.Connection, source: Source) -> list[str]:
 
 def _within(connection: sql.Connection, rows: Any, span: Span) -> Any:
     """The test for rows that the span needs; None if times are not stored as such."""
-    time = sql.column(span.column)
+    time: sql.ColumnClause[Any] = sql.column(span.column)
     ends = sql.select(sql.func.min(time), sql.func.max(time)).select_from(rows)
     first, last = connection.execute(ends).one()
     if not isinstance(first, date):

@@ -6,6 +6,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn, Self
 from zoneinfo import ZoneInfo
@@ -18,6 +19,7 @@ from liftline.errors import LiftlineError, suggestion
 
 Format = Literal["csv", "parquet", "jsonl", "xlsx"]
 
+_BLOCK_BYTES = 4 << 20
 _SUFFIXES: dict[str, Format] = {
     ".csv": "csv",
     ".tsv": "csv",
@@ -147,9 +149,17 @@ def refuse_delta(table: object) -> NoReturn:
 
 
 def file_digest(file: Path) -> str:
-    try:
+    """A digest of its blocks' digests, so that every core can help."""
+
+    def block(start: int) -> bytes:
         with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+            stream.seek(start)
+            return hashlib.sha256(stream.read(_BLOCK_BYTES)).digest()
+
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            blocks = pool.map(block, range(0, file.stat().st_size, _BLOCK_BYTES))
+            return hashlib.sha256(b"".join(blocks)).hexdigest()
     except OSError as error:
         raise LiftlineError(f"Cannot read {file}: {error.strerror}.") from error
 

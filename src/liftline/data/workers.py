@@ -1,7 +1,9 @@
 """Where work on tables runs: in this process, or as tasks on Spark's executors."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -11,6 +13,7 @@ from liftline.data import spark
 from liftline.data.credentials import refuse_credentials
 from liftline.data.engine import Engine, open_engine
 from liftline.data.spec import Spec
+from liftline.data.writing import scratch_folder
 from liftline.errors import LiftlineError
 
 Item = TypeVar("Item")
@@ -59,6 +62,15 @@ class Workers(Spec):
     def memory(self) -> int:
         """The bytes that one task may fill with data."""
         return int(_size(self.memory_limit) * _ENGINE_SHARE)
+
+    def connect(self, folder: Path) -> None:
+        """Start Spark if need be, and make sure that its executors can write to `folder`."""
+        with scratch_folder(folder) as probe:
+            if not all(self.map(partial(os.access, mode=os.W_OK), [probe] * self.slots())):
+                raise LiftlineError(
+                    f"Spark's executors cannot write to {folder}. Keep the project on a shared "
+                    "file system that every machine mounts at that path."
+                )
 
     def slots(self) -> int:
         """How many tasks run at once. This starts Spark, if it is used and not yet running."""

@@ -118,7 +118,8 @@ class OpenLog:
 
     def _term(self, measure: Measure) -> Term:
         value = self.columns[measure.column] if measure.column else "moment"
-        if measure.stat in NUMERIC_STATS:
+        # Where no cast is needed, a count and a mean are the same SQL and share their work.
+        if measure.stat in NUMERIC_STATS and self.table.types[str(measure.column)] != "DOUBLE":
             value += "::DOUBLE"
         tests = [
             condition_sql(column, self.columns[column], self.table.types[column], condition)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from liftline.data import Source, Workers, atomic_path, read_batches, read_table
 from liftline.data.engine import new_path
-from liftline.data.fetching import fetch
+from liftline.data.fetching import fetch, footer
 from liftline.errors import LiftlineError
 
 # Raise this whenever the same inputs and definition would give another table.
@@ -31,14 +31,20 @@ class FeatureTable:
     def files(self) -> list[Path]:
         return Source(path=self.path).files()
 
+    @property
+    def _names(self) -> list[str]:
+        """Their types are final: read as numbers, long decimal ids would lose their last digits."""
+        return list(footer(self.files[0]).schema.to_arrow_schema().names)
+
     def read(self, columns: list[str] | None = None) -> pd.DataFrame:
-        return read_table(self.path, columns)
+        return read_table(self.path, columns, text=self._names)
 
     def take(self, rows: np.ndarray) -> pd.DataFrame:
         """These rows, in rising order, without the others ever being in memory together."""
         wanted = np.zeros(self.rows, bool)
         wanted[rows] = True
-        return pd.concat(batch[wanted[batch.index]] for batch in read_batches(self.path))
+        batches = read_batches(self.path, text=self._names)
+        return pd.concat(batch[wanted[batch.index]] for batch in batches)
 
 
 def put(parts: list[Path], path: Path) -> None:

@@ -14,6 +14,7 @@ from liftline.pipelines.loading import load_campaign
 def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
     """The deep-dive of a campaign's experiment. `options` add to, or overrule, what it says."""
     campaign = with_graph(load_campaign(path))
+    campaign.engine.slots()  # a Spark table has no columns until the session has started
     experiment = campaign.experiment
     # Further outcomes and segments may name any column of the table.
     asked = folded(" ".join(map(str, options.values())))

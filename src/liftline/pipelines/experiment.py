@@ -153,7 +153,8 @@ def _read(
     design = [part.treatment, outcome, part.time, part.weight, *stated_chances(part).values()]
     names = [name for name in design if isinstance(name, str)]
     frame = table.read(names if table.rows > size else None)
-    chances, stands_for = known_chances(part, frame, notes), np.ones(len(frame))
+    chances = known_chances(part, frame, notes)
+    stands_for: Floats = np.ones(len(frame))
     pooled = {"precision": precision(chances)} if campaign.experiment.include_decisions else {}
     if table.rows > size:
         arm, seed = frame[part.treatment], campaign.models.seed

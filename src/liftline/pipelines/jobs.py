@@ -60,7 +60,7 @@ def features(campaign: Campaign, *, step: Step = call) -> Result:
 
 def _start(campaign: Campaign, step: Step) -> None:
     if campaign.engine.on_spark:
-        step("Connecting to Spark", campaign.engine.slots)
+        step("Connecting to Spark", campaign.engine.connect, campaign.state)
 
 
 def _features(campaign: Campaign, step: Step) -> tuple[Result, list[FeatureTable]]:
@@ -142,6 +142,8 @@ def score(
     step: Step = call,
 ) -> Result:
     """Decisions for one time are made once; only `replace` makes them again."""
+    if version is None:  # otherwise `run` has connected
+        _start(campaign, step)
     registry, ledger = promotion.registry_of(campaign), Ledger(campaign)
     version = version or step("Finding the champion", registry.champion)
     deployment = step("Loading the model", registry.load, version)

@@ -55,7 +55,7 @@ class ScoreTable:
         added[RANK] = Stretch(0, stretch.rows, {ranks: rows}).read([RANK])[RANK]
         if deployment.support is not None:
             added["extrapolated"] = part["extrapolated"]
-        totals = np.empty(0)
+        totals: Floats = np.empty(0)
         if self.rule:
             decided, totals = _decisions(deployment, part, self.rule, self.scorer)
             added |= decided

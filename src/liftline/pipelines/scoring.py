@@ -17,6 +17,7 @@ from liftline.data import atomic_path
 from liftline.data.exporting import export_table
 from liftline.data.fetching import fetch
 from liftline.data.stretches import stretches
+from liftline.data.workers import LOCAL
 from liftline.evaluation.drift import Distribution
 from liftline.features import FeatureTable
 from liftline.inference import stored
@@ -46,7 +47,7 @@ def write_scores(
     workers, experiment, policy = campaign.engine, campaign.experiment, campaign.targeting
     scorer, notes = _scorer(campaign, deployment, table, as_of, scratch)
     parts = workers.map(scorer.predict, stretches(table.files, forecasts.STRETCH_ROWS))
-    counts = [sum(each) for each in zip(*(part.counts for part in parts), strict=True)]
+    counts = [np.sum(each, axis=0) for each in zip(*(part.counts for part in parts), strict=True)]
     refuse_broken(campaign, deployment, counts)
     if unseen := sum((part.unseen for part in parts), Counter[str]()):
         notes.append(describe_unseen(unseen))
@@ -91,7 +92,9 @@ def deliver(campaign: Campaign, run: ScoringRun) -> None:
         registry_of(campaign).set_pricing(run.version, run.pricing)
     if export and (latest or "{as_of}" in str(export)):
         target = export.dated(stamp(run.as_of))
-        campaign.engine.one(export_table, ledger.table(run), target, [RANK, VERSION, TIME])
+        # A plain path means this machine's, and not that of whichever executor is free.
+        workers = LOCAL if isinstance(target.path, Path) else campaign.engine
+        workers.one(export_table, ledger.table(run), target, [RANK, VERSION, TIME])
     ledger.record(run.model_copy(update={"delivered": True}))
 
 

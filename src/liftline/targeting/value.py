@@ -44,7 +44,7 @@ class Valuation:
     def at_random(self, arm: Ints) -> tuple[Estimate, Estimate]:
         """The value of the same mix of offers and the same spend, given out blindly."""
         offers = self.measured.gains.shape[1]
-        mix = np.bincount(arm, self.units.shares, offers + 1)[1:]
+        mix: Floats = np.bincount(arm, self.units.shares, offers + 1)[1:].astype(float)
         blind = self.units.shares @ self.predicted.costs @ mix
         if blind > 0:
             mix *= min(self.units.shares @ self.predicted.of(arm)[1] / blind, 1 / mix.sum())
