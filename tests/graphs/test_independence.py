@@ -82,15 +82,15 @@ def test_the_closed_form_is_the_mean_of_real_permutations():
 
 
 @pytest.mark.parametrize(
-    ("correction", "causes", "steepness"),
+    ("correction", "causes", "steepness", "shift"),
     [
-        ("permutation", {0: [2]}, 4),
-        ("permutation", {0: [2], 2: [3]}, 4),
-        ("permutation", {0: [2], 2: [0]}, 1),
-        ("weighting", {0: [2]}, 1),
+        ("permutation", {0: [2]}, 8, 1),
+        ("permutation", {0: [2], 2: [3]}, 8, 0.7),
+        ("permutation", {0: [2], 2: [0]}, 1, 0),
+        ("weighting", {0: [2]}, 1, 0),
     ],
 )
-def test_corrected_tests_keep_their_level(correction, causes, steepness):
+def test_corrected_tests_keep_their_level(correction, causes, steepness, shift):
     random, found = np.random.default_rng(6), []
     for _ in range(300):
         a, b = random.normal(size=(2, 1_000))
@@ -98,7 +98,8 @@ def test_corrected_tests_keep_their_level(correction, causes, steepness):
         whole = np.c_[a, b, c, random.normal(c)]
         gappy, scores = whole.copy(), whole / whole.std(axis=0)
         for at, (cause,) in causes.items():
-            gappy[random.random(1_000) < expit(steepness * scores[:, cause]), at] = np.nan
+            chance = expit(steepness * (scores[:, cause] + shift))
+            gappy[random.random(1_000) < chance, at] = np.nan
         tests = CorrectedTests(
             prepared(pd.DataFrame(gappy).rename(columns=str)), causes, correction
         )

@@ -1,6 +1,5 @@
 """A frame's columns as the nodes of a graph."""
 
-import unicodedata
 import warnings
 from collections.abc import Iterable
 
@@ -29,7 +28,7 @@ def note_lookalikes(name: str, levels: Iterable[object]) -> None:
     """They are not merged, since codes such as Aa and aa can differ in nothing else."""
     first: dict[str, str] = {}
     for level in (level for level in levels if isinstance(level, str)):
-        other = first.setdefault(folded(unicodedata.normalize("NFKC", level)).rstrip("."), level)
+        other = first.setdefault(folded(level).rstrip("."), level)
         if other != level:
             warnings.warn(
                 f"{name!r} holds {other!r} and {level!r}, which count as two categories. If they "

@@ -11,7 +11,7 @@ Names = str | Iterable[str]
 
 
 def folded(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(name)).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def listed(names: Names) -> list[str]:
