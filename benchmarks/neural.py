@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -135,11 +136,7 @@ def transfer():
 
 
 def first_and_later_fits(fitter):
-    import jax  # noqa: F401  (neither side is timed for importing it)
-
-    if fitter is fit_peer:
-        import catenets  # noqa: F401
-
+    import_module("catenets" if fitter is fit_peer else "optax")  # imports are not timed
     first, *later = (timed(fitter, replication(number)).seconds for number in range(1, 5))
     return first, np.mean(later)
 

@@ -12,6 +12,7 @@ from liftline.models import BLR, CFR, AutoUplift, TARNet
 from liftline.models.neural.rows import Batches, Rows
 from liftline.models.neural.scaling import Inputs, OutcomeScale
 from liftline.pipelines import jobs
+from tests.models.neural import related
 from tests.projects import flat
 from tests.simulate import campaign
 
@@ -161,12 +162,10 @@ def test_most_of_what_heads_learn_from_noise_is_not_reported():
 
 @pytest.mark.slow
 def test_a_feature_with_no_linear_trend_is_not_dropped():
-    rng = np.random.default_rng(0)
-    X, arm = rng.normal(size=(4000, 10)), rng.integers(0, 2, 4000)
-    effects = 0.8 * np.abs(X[:, 1])
-    y = X[:, 0] + arm * effects + rng.normal(size=4000)
-    model = TARNet(networks=2).fit(X, y, arm, propensity="randomized")
-    assert np.corrcoef(model.predict(X), effects)[0, 1] > 0.85
+    table, effects = related.experiment(4000, np.random.default_rng(1))
+    predicted = related.fit(TARNet(networks=2), table).predict(related.features(table))
+    # Without the term in |x2|, the error would be 0.48 or more.
+    assert np.sqrt(np.mean((predicted - effects) ** 2)) < 0.4
 
 
 @pytest.mark.slow

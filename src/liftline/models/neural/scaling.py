@@ -69,7 +69,7 @@ class Inputs:
         values = _compressed(self._recoded(features).dense, self.middle, self.knee)
         values -= self.centre
         values /= self.spread
-        inputs = np.zeros((len(features), self.width), dtype)
+        inputs: Floats = np.zeros((len(features), self.width), dtype)
         inputs[:, : values.shape[1]] = values.clip(self.low, self.high, out=values)
         return inputs
 
