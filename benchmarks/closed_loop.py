@@ -59,8 +59,8 @@ def rivals(campaign, world):
         return ranked[spend <= BUDGET].reindex(costs.index)
 
     return {
-        "response, coupon_5": top_ranks(response, "coupon_5"),
-        "causalml X": top_ranks(effects.max(axis=1), effects.idxmax(axis=1)),
+        "response": top_ranks(response, "coupon_5"),
+        "causalml": top_ranks(effects.max(axis=1), effects.idxmax(axis=1)),
     }
 
 
@@ -68,12 +68,26 @@ if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         seed = int(sys.argv[1]) if sys.argv[1:] else 7
         weeks, measured = live(Path(folder), CUSTOMERS, BUDGET, seed=seed, rivals=rivals)
-    show(
-        f"{CUSTOMERS:,} customers, {BUDGET:,} a week",
-        weeks.round().convert_dtypes().astype(object).to_dict("records"),
-    )
-    profits = weeks[["profit", "oracle", "response, coupon_5", "causalml X"]].sum()
-    show("Share of the oracle's profit (aim: 0.85)", [(profits / profits.oracle).to_dict()])
-    print(
-        f"\nTrue total {profits.profit:,.0f}; monitor {measured['low']:,.0f} to {measured['high']:,.0f}"
-    )
+    columns = {
+        "week": "Week",
+        "version": "Champion",
+        "planned_spend": "Planned spend",
+        "true_spend": "True spend",
+        "profit": "True profit",
+        "gain_low": "Monitor's low",
+        "gain_high": "Monitor's high",
+        "oracle": "Oracle",
+        "response": "Response targeting",
+        "causalml": "causalml X",
+    }
+    table = weeks[list(columns)].rename(columns=columns)
+    total = table.sum().to_dict() | {"Week": "all", "Champion": ""}
+    total |= {"Monitor's low": measured["low"], "Monitor's high": measured["high"]}
+    rows = [
+        {name: cell if isinstance(cell, str) else f"{cell:,.0f}" for name, cell in row.items()}
+        for row in [*table.to_dict("records"), total]
+    ]
+    show("Week by week", rows)
+    shares = {name: total[name] / total["Oracle"] for name in ("True profit", *table.columns[-2:])}
+    fate = {"Aim": 0.85, "The damaged version became": weeks.damaged.dropna().item()}
+    show("Share of the oracle's profit", [{"Liftline": shares.pop("True profit")} | shares | fate])
