@@ -1,11 +1,14 @@
 """AutoUplift beside twelve peer set-ups: error against known effects, Qini, and time.
 
-Cases: scenarios, acic, further, hillstrom, fit_time, large, predict_time. The peers take about
-an hour. Name a folder in LIFTLINE_PREDICTIONS to keep every model's predictions between runs.
+Cases: scenarios, acic, further, hillstrom, fit_time, large, everyday. Set-ups that were far behind
+in the baselines are left out, unless ALL_PEERS=1, which takes hours. Name a folder in
+LIFTLINE_PREDICTIONS to keep every model's predictions between runs.
 """
 
 import os
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +17,13 @@ from scipy.special import expit
 from scipy.stats import gmean
 
 from benchmarks import accuracy_campaigns as campaigns
-from benchmarks.accuracy_peers import PEERS, arm_codes, numeric
+from benchmarks.accuracy_peers import PEERS, QUICK_PEERS, arm_codes, contenders, numeric
 from benchmarks.measure import isolated, timed
-from benchmarks.results import show
+from benchmarks.results import record, show
 from liftline.evaluation import qini
 from liftline.models import AutoUplift
 
-SEEDS = (101, 102, 103)
+SEEDS = (201, 202, 203)
 OURS = "AutoUplift"
 
 
@@ -45,14 +48,16 @@ def predictions(model, campaign, label):
     return np.load(path)
 
 
-def errors(campaign, label):
+def errors(campaign, label, peers):
+    models = MODELS if os.environ.get("ALL_PEERS") else [OURS, *peers]
     return pd.Series(
-        {model: campaign.error(predictions(model, campaign, label)) for model in MODELS}
+        {model: campaign.error(predictions(model, campaign, label)) for model in models}
     )
 
 
-def beside_best(name, found):
-    """`found` has a row of errors for each seed. The best peer is picked with the truth in hand."""
+def beside_best(name, by_draw):
+    """`by_draw` has each draw's errors. The best peer is picked with the truth in hand."""
+    found = pd.DataFrame(by_draw)
     mean = found.mean()
     best = mean.drop(OURS).idxmin()
     by_seed = found[OURS] / found.drop(columns=OURS).min(axis=1)
@@ -63,32 +68,37 @@ def beside_best(name, found):
     return row
 
 
-def compare(draw, names, seeds):
-    return [
-        beside_best(name, pd.DataFrame(errors(draw(name, s), f"{name}-{s}") for s in seeds))
-        for name in names
-    ]
+def scenario_row(name):
+    # On a small campaign every set-up is quick, and which one wins changes with the seed.
+    small = campaigns.scenarios().SCENARIOS[name].rows < 10_000
+    peers = PEERS if small else contenders(campaigns.baseline_errors(name))
+    found = [errors(campaigns.scenario(name, seed), f"{name}-{seed}", peers) for seed in SEEDS]
+    return beside_best(name, found) | {"Target": 0.5 if name == "flat_effect" else 1.0}
 
 
 def scenarios():
-    rows = compare(campaigns.scenario, campaigns.scenarios().SCENARIOS, SEEDS)
+    rows = [scenario_row(name) for name in campaigns.scenarios().SCENARIOS]
     overall = gmean([row["Ratio"] for row in rows if row["Campaign"] != "flat_effect"])
-    rows = [row | {"Target": 0.5 if row["Campaign"] == "flat_effect" else 1.0} for row in rows]
     summary = {"Campaign": "geometric mean without flat_effect", "Ratio": overall, "Target": 0.7}
     show("Error on the scenarios, mean of three seeds", [*rows, summary])
 
 
 def further():
-    rows = compare(campaigns.further, campaigns.FURTHER, SEEDS[:1])
+    seed = SEEDS[0]
+    rows = [
+        beside_best(name, [errors(campaigns.further(name, seed), f"{name}-{seed}", QUICK_PEERS)])
+        for name in campaigns.FURTHER
+    ]
     summary = {"Campaign": "geometric mean", "Ratio": gmean([row["Ratio"] for row in rows])}
     show("Error on the further campaigns", [*rows, summary])
 
 
 def acic():
-    rows = [
-        beside_best(f"instance {i}", pd.DataFrame([errors(campaigns.acic(i), f"acic-{i}")]))
-        for i in range(1, 6)
-    ]
+    rows = []
+    for instance in range(1, 6):
+        found = errors(campaigns.acic(instance), f"acic-{instance}", [])
+        found = found.combine_first(campaigns.baseline_errors(f"acic_{instance}"))
+        rows.append(beside_best(f"instance {instance}", [found]))
     mean = pd.DataFrame(rows)[[OURS, "Best peer"]].mean()
     summary = {"Campaign": "mean", **mean, "Ratio": mean[OURS] / mean["Best peer"], "Target": 0.7}
     show("Error on ACIC 2016", [*rows, summary])
@@ -96,7 +106,7 @@ def acic():
 
 def hillstrom():
     areas = {model: {} for model in MODELS}
-    for seed in range(101, 106):
+    for seed in range(201, 206):
         campaign, test, y, arm = campaigns.hillstrom(seed)
         for model in MODELS:
             scores = predictions(model, campaign, f"hillstrom-{seed}")
@@ -132,54 +142,54 @@ def wide(rows, offers=1, revenue=False):
     return campaigns.Campaign(X, y, np.array(arms)[code], "randomized", X, truth)
 
 
-def causal_forest_dml(campaign):
+def causal_forest_dml_seconds(campaign):
     from econml.dml import CausalForestDML
 
-    X, test = numeric(campaign)
-    model = CausalForestDML(discrete_treatment=True, random_state=0)
-    measured = timed(lambda: model.fit(campaign.y, arm_codes(campaign), X=X))
-    return measured.seconds, campaign.error(model.effect(test)[:, None])
+    X, model = numeric(campaign)[0], CausalForestDML(discrete_treatment=True, random_state=0)
+    return timed(lambda: model.fit(campaign.y, arm_codes(campaign), X=X)).seconds
 
 
 def timed_fit(campaign):
     fit(wide(300, offers=2))  # so that loading compiled code is not counted
-    measured = timed(fit, campaign)
-    return measured.seconds, campaign.error(measured.result.effects(campaign.test).to_numpy())
+    return timed(fit, campaign)
 
 
 def fit_time():
     campaign = campaigns.scenario("conversion", SEEDS[0])
-    runs = {OURS: timed_fit(campaign), "EconML CausalForestDML": causal_forest_dml(campaign)}
-    rows = [{"Model": name, "Seconds": run[0], "Error": run[1]} for name, run in runs.items()]
-    show("Fit on 50,000 x 20 (target: no slower than EconML)", rows)
+    peer = "EconML CausalForestDML", causal_forest_dml_seconds(campaign)
+    record("AutoUplift fit, 50,000 x 20", timed_fit(campaign).seconds, peer=peer, lead=1)
 
 
-def million():
-    return timed_fit(wide(1_000_000))
+def fit_million():
+    return timed_fit(wide(1_000_000)).seconds
 
 
 def large():
-    measured = isolated(million)
-    seconds, error = measured.result
-    row = {"Seconds": seconds, "Target": 300, "Peak GB": measured.peak_gb, "Error": error}
-    show("Fit on 1,000,000 x 30", [row])
+    measured = isolated(fit_million)
+    record("AutoUplift fit, 1M x 30", measured.result, under=300)
+    record("AutoUplift fit, 1M x 30, memory", measured.peak_gb, unit="GB")
 
 
-def predict_time():
-    small = timed_fit(wide(3_000))[0]
+def first_fit():
+    code = "import benchmarks.accuracy as a; print(a.timed(a.fit, a.wide(3_000)).seconds)"
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"NUMBA_CACHE_DIR": empty}
+        return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+
+
+def everyday():
+    record("AutoUplift fit, 3,000 x 30", timed_fit(wide(3_000)).seconds, under=2)
+    record("AutoUplift fit, 3,000 x 30, first call, which compiles", first_fit())
     fitted, many = timed(fit, wide(30_000, offers=3, revenue=True)), wide(1_000_000).X
-    predict = fitted.result.predict
-    seconds = {
-        "fit 3,000 x 30": small,
-        "fit 30,000 x 30, revenue, three offers": fitted.seconds,
-        "predict one row with that model": timed(predict, many[:1], repeats=50).seconds,
-        "predict 1,000,000 rows with it": timed(predict, many).seconds,
-    }
-    show("Everyday sizes", [{"Work": work, "Seconds": spent} for work, spent in seconds.items()])
+    record("AutoUplift fit, 30,000 x 30, revenue, 3 offers", fitted.seconds)
+    one = timed(fitted.result.predict, many[:1], repeats=50).seconds
+    record("AutoUplift predict, 1 x 30, revenue, 3 offers", 1000 * one, unit="ms", under=2)
+    seconds = timed(fitted.result.predict, many).seconds
+    record("AutoUplift predict, 1M x 30, revenue, 3 offers", seconds, under=10)
 
 
 if __name__ == "__main__":
-    cases = (scenarios, acic, further, hillstrom, fit_time, large, predict_time)
+    cases = (scenarios, acic, further, hillstrom, fit_time, large, everyday)
     by_name = {case.__name__: case for case in cases}
     for name in sys.argv[1:] or by_name:
         by_name[name]()

@@ -13,6 +13,7 @@ from scipy.special import expit, softmax
 
 SHARED = Path(__file__).parents[2] / "shared"
 DATA = Path(os.environ.get("LIFTLINE_PUBLIC_DATA", SHARED / "data"))
+SCENARIOS = Path(os.environ.get("LIFTLINE_SCENARIOS", SHARED / "bench"))
 TEST_ROWS = 10_000
 
 
@@ -36,10 +37,16 @@ class Campaign:
         return float(np.sqrt(np.mean((effects - self.truth[self.offers].to_numpy()) ** 2)))
 
 
+def baseline_errors(name):
+    """Each peer set-up's error on a scenario at seed 0, or on an ACIC instance."""
+    return (
+        pd.read_csv(SCENARIOS / "peer_errors.csv", index_col=0).drop(columns="constant").loc[name]
+    )
+
+
 @cache
 def scenarios():
-    path = Path(os.environ.get("LIFTLINE_SCENARIOS", SHARED / "bench")) / "scenarios.py"
-    spec = importlib.util.spec_from_file_location("scenarios", path)
+    spec = importlib.util.spec_from_file_location("scenarios", SCENARIOS / "scenarios.py")
     module = sys.modules["scenarios"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -78,6 +85,19 @@ def subscribers(rows, rng):
         plan=pd.Categorical(rng.choice(["basic", "plus", "family", "pro"], rows)),
         city=pd.Categorical(rng.choice(40, rows, p=sizes / sizes.sum()), range(40)),
     )
+
+
+def warehouse(rows, rng):
+    """Subscribers with 120 more columns, each a blurred copy of a usage figure."""
+    table = subscribers(rows, rng)
+    copies = np.tile(table.filter(like="usage_").iloc[:, :12], 10) + rng.normal(size=(rows, 120))
+    return table.join(pd.DataFrame(np.exp(copies / 2)).add_prefix("total_"))
+
+
+def shoppers(rows, rng):
+    """Subscribers of 200 equally large stores."""
+    stores = pd.Categorical(rng.integers(0, 200, rows), range(200))
+    return subscribers(rows, rng).assign(store=stores)
 
 
 def _index(c, seed):
@@ -130,6 +150,30 @@ def _profit(c):
     return [base, base + 0.2 * c.bill * expit(2 * c.usage_10 - c.complaints) - 2]
 
 
+def _hidden_segments(c):
+    """No boundary between the segments follows any one feature."""
+    segment = np.argmax([_index(c, seed) for seed in range(10, 15)], axis=0)
+    base = expit(_risk(c) + np.array([0.4, -0.3, 0, -0.8, 0.2])[segment] - 0.5)
+    return [base, 0.1 + 0.7 * base + np.array([0.15, -0.08, 0, 0.1, -0.03])[segment]]
+
+
+def _network(c):
+    units = np.tanh([1.5 * _index(c, seed) + seed % 3 - 1 for seed in range(20, 26)])
+    base = _risk(c) + units[0] * units[1] + units[2]
+    return [base, base + units[3] * units[4] + 0.5 * np.abs(units[5])]
+
+
+def _waves(c):
+    base = 2 * np.sin(c.usage_0 * c.usage_1) + (c.usage_2 - 0.5) ** 2 + _risk(c)
+    return [base, base + 0.5 * (c.usage_3 + c.usage_4 + c.usage_5).clip(0) - 0.3 * c.usage_6.abs()]
+
+
+def _stores(c):
+    local = np.random.default_rng(4).normal(size=(2, 200))[:, c.store.cat.codes]
+    base = _risk(c) + 0.5 * local[0]
+    return [base, base + 0.2 + 0.3 * local[1] + 0.2 * c.autopay]
+
+
 def _by_risk(c):
     return np.column_stack([np.zeros(len(c)), 1.2 * _risk(c) + 0.5 * c.usage_8 + 0.6])
 
@@ -163,13 +207,20 @@ FURTHER = {
     "unlike_offers": (16_000, _unlike_offers, _overdispersed_count, None),
     "deep_rules": (10_000, _deep_rules, _normal, _by_risk),
     "profit": (15_000, _profit, _heavy_tailed, None),
+    "hidden_segments": (20_000, _hidden_segments, _binary, None),
+    "network": (12_000, _network, _normal, None),
+    "waves": (3_000, _waves, _normal, _by_risk),
+    "wide": (8_000, _profit, _heavy_tailed, None),
+    "stores": (20_000, _stores, _normal, None),
 }
+_POPULATIONS = {"wide": warehouse, "stores": shoppers}
 
 
 def further(name, seed):
     rows, means_of, noise, log_odds = FURTHER[name]
     rng = np.random.default_rng(seed)
-    X, test = subscribers(rows, rng), subscribers(TEST_ROWS, rng)
+    population = _POPULATIONS.get(name, subscribers)
+    X, test = population(rows, rng), population(TEST_ROWS, rng)
     means, truth = np.column_stack(means_of(X)), np.column_stack(means_of(test))
     arms = ["control", *(f"offer_{code}" for code in range(1, means.shape[1]))]
     chances = softmax(np.zeros(means.shape) if log_odds is None else log_odds(X), axis=1)

@@ -136,3 +136,15 @@ for setting, regularised in (("default", False), ("regularised", True)):
     PEERS[f"EconML DR {setting}"] = partial(econml, "DR", regularised)
     for letter in "STXR":
         PEERS[f"causalml {letter} {setting}"] = partial(causalml, letter, regularised)
+# Those that won any of the baselines, except for grf, and the one linear set-up.
+QUICK_PEERS = ["causalml X default", *(f"causalml {letter} regularised" for letter in "STX")]
+QUICK_PEERS.append("EconML LinearDML")
+
+
+def contenders(baseline):
+    """The set-ups worth running again, given their errors on another draw of the campaign.
+
+    grf takes ten times as long as the others, so it has to have come closer.
+    """
+    behind = baseline[list(PEERS)] / baseline[list(PEERS)].min()
+    return [peer for peer in PEERS if behind[peer] <= (1.1 if peer == "grf" else 1.3)]

@@ -1,14 +1,18 @@
 """AutoUplift against known truths. The shared contract is in ../test_contract.py."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklift.models import TwoModels
 
 from liftline.errors import LiftlineError
-from liftline.models import AutoUplift, TLearner, XLearner, load
+from liftline.inference import CrossFit, Sample
+from liftline.models import AutoUplift, TARNet, TLearner, XLearner, load
+from liftline.models.auto.guests import try_guest
 from tests.simulate import campaign
 
 
@@ -84,10 +88,16 @@ def test_a_decision_log_with_uneven_known_propensities():
 
 
 def test_repeating_a_customer_is_no_evidence():
+    """Noise shows chance patterns, so the yardstick is a fit that sees each customer once."""
     X, _, arm, rng = trial(300)
     y, copies = rng.normal(size=300), np.repeat(np.arange(300), 8)
-    model = fit(X[copies], y[copies], arm[copies], groups=copies)
-    assert model.predict(X).std() < 0.15
+    once, grouped, ungrouped = (
+        fit(X[rows], y[rows], arm[rows], groups=groups).predict(X).std()
+        for rows, groups in ((slice(None), None), (copies, copies), (copies, None))
+    )
+    # The average effect's own standard error is 2 / sqrt(300), or 0.115.
+    assert grouped < once + 0.115 / 2
+    assert ungrouped > once + 0.115 * 3
 
 
 def test_sampled_non_buyers_with_weights_give_the_populations_effects():
@@ -97,6 +107,28 @@ def test_sampled_non_buyers_with_weights_give_the_populations_effects():
     kept, truth = (y == 1) | (rng.random(60_000) < 0.05), chances[1] - chances[0]
     model = fit(X[kept], y[kept], arm[kept], 0.5, weights=np.where(y, 1, 20)[kept])
     assert error(model.predict(X), truth) < 0.4 * truth.std()
+
+
+def test_a_rare_and_predictable_outcome_sampled_by_arm_and_outcome():
+    rng = np.random.default_rng(1)
+    X, offered = rng.normal(size=(300_000, 4)), rng.random(300_000) < 0.85
+    chances = expit(-5 + 2 * X[:, 0] + np.outer([0, 0.5], X[:, 1] > 0))
+    y = rng.binomial(1, np.where(offered, chances[1], chances[0]))
+    share = np.where(y, 1, 0.05) * np.where(offered, 0.2, 1)
+    kept, truth = rng.random(300_000) < share, chances[1] - chances[0]
+    arm = np.where(offered, "email", "holdout")
+    model = fit(X[kept], y[kept], arm[kept], weights=1 / share[kept])
+    assert error(model.predict(X[:30_000]), truth[:30_000]) < 0.5 * truth.std()
+    assert model.outcomes(X[:30_000]).mean().tolist() == pytest.approx(chances.mean(1), rel=0.15)
+
+
+def test_every_level_of_a_large_category_gets_its_own_effect():
+    _, offered, arm, rng = trial(4000)
+    store, lift = rng.integers(0, 130, 4000), rng.normal(size=130)
+    X = pd.DataFrame({"store": pd.Categorical(store)})
+    model = fit(X, lift[store] * offered + rng.normal(size=4000), arm)
+    # A difference of means in each store would have an error of 0.36.
+    assert error(model.predict(X), lift[store]) < 0.36
 
 
 def test_a_few_huge_outcomes_give_nobody_a_huge_effect():
@@ -154,6 +186,46 @@ def test_a_users_candidates_compete_and_are_saved(tmp_path):
     copy = load(tmp_path / "model", allow_pickle=True)
     np.testing.assert_array_equal(copy.predict(X), model.predict(X))
     pd.testing.assert_frame_equal(copy.leaderboard_, model.leaderboard_)
+
+
+class Forgetful(Oracle):
+    """Keeps its prediction on itself for a moment, as scikit-uplift's models do."""
+
+    def predict(self, X):
+        self.last = super().predict(X)
+        time.sleep(0.05)
+        return self.last
+
+
+def test_a_users_candidate_is_never_called_from_two_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    (X, offered, arm, rng), many = trial(300), trial(65_536, seed=1)[0]
+    y = Oracle().predict(X) * offered + 0.1 * rng.normal(size=300)
+    model = fit(X, y, arm, candidates=[Forgetful()])
+    assert error(model.predict(many), Oracle().predict(many)) < 0.1
+
+
+def test_a_candidate_that_takes_no_weights_still_learns_the_population():
+    X, offered, arm, rng = trial(20_000, columns=1)
+    y = rng.binomial(1, np.where(offered, 0.1, 0.05))
+    kept = (y == 1) | (rng.random(20_000) < 0.1)
+    sample = Sample.of(
+        X[kept], y[kept], offered[kept], propensity=0.5, sample_weight=np.where(y, 1, 10)[kept]
+    )
+    guest = TwoModels(LogisticRegression(), LogisticRegression())
+    tried = try_guest(guest, CrossFit(sample), sample.folds(3, 0))
+    # Among the kept rows the difference is 0.18.
+    assert tried.held_out.mean() == pytest.approx(0.05, abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_neural_learner_competes_and_is_saved_without_pickle(tmp_path):
+    data = campaign(1000)
+    model = fit(*data.data, candidates={"network": TARNet()})
+    board = model.leaderboard_
+    assert board.gain["network"] > 2 * board.std_error["network"]
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(data.X), model.predict(data.X))
 
 
 def test_a_spent_budget_leaves_a_usable_model():

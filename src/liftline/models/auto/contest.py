@@ -8,21 +8,21 @@ from functools import cached_property
 
 import numpy as np
 
-from liftline.inference import Boosting, CrossFit, Nuisances, Units
+from liftline.inference import CrossFit, Nuisances, Scores, Units
 from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
-from liftline.inference.predictors import Columns, Constant
-from liftline.inference.regression import cross_fit, regress
+from liftline.inference.predictors import Constant
+from liftline.models.auto.boosting import try_boosting
 from liftline.models.auto.candidate import Candidate
-from liftline.models.auto.outcomes import blended, is_amount, precisions, try_relative
+from liftline.models.auto.outcomes import blended, is_amount, try_relative
 from liftline.models.auto.stacking import Judge
 from liftline.models.auto.terms import SparseTerms
 from liftline.models.auto.trends import try_trends
+from liftline.models.auto.weighting import credited, evened, precisions
 from liftline.models.outcome_learners import Differences
 
 _MAX_FOLDS = 3
-_BOOSTING = Boosting(rounds=200, learning_rate=0.07, leaves=8, min_leaf_share=0.01, patience=12)
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,19 @@ class Contest:
     @cached_property
     def judge(self) -> Judge:
         sample = self.crossfit.sample
-        units = replace(sample.units, weights=sample.units.weights * self._precision)
+        units = replace(self._units, weights=self._units.weights * self._precision)
         return Judge(Residuals.of(sample, self._nuisances), units, self.fold)
+
+    def plausible_shift(self, effects: Floats) -> Floats:
+        """The least change that brings the average of `effects` into the doubly robust interval.
+
+        The judge listens most to quiet rows, whose effects may be far from the average.
+        """
+        sample, overlap = self.crossfit.sample, self.crossfit.overlap
+        scores = Scores.of(sample, replace(self._nuisances, propensity=overlap.propensity))
+        intervals = [one.interval() for one in scores.average_effects(overlap.rows).values()]
+        average = np.average(effects, axis=0, weights=sample.units.weights * overlap.rows)
+        return average.clip(*np.transpose(intervals)) - average
 
     @cached_property
     def _proportional(self) -> bool:
@@ -87,7 +98,7 @@ class Contest:
 
     @cached_property
     def _relative(self) -> Candidate:
-        return try_relative(self._terms, self._credit(1.0))
+        return try_relative(self._terms, self._units, self._shared_residuals)
 
     @cached_property
     def _additive(self) -> Candidate:
@@ -96,10 +107,10 @@ class Contest:
     @cached_property
     def _first_nuisances(self) -> Nuisances:
         """The best there is before the additive fit, whose weights come from these."""
-        sample, shared = self.crossfit.sample, self.crossfit.nuisances
+        sample, shared = self.crossfit.sample, self._evened[1]
         if not self._proportional:
             return shared
-        return blended(shared, self._relative.held_out, sample, sample.units.weights)
+        return blended(shared, self._relative.held_out, sample, self._units.weights)
 
     @cached_property
     def _nuisances(self) -> Nuisances:
@@ -107,25 +118,25 @@ class Contest:
         return blended(self._first_nuisances, self._additive.held_out, sample, self._weights)
 
     @cached_property
+    def _evened(self) -> tuple[Units, Nuisances]:
+        return evened(self.crossfit.sample, self.crossfit.nuisances)
+
+    @property
+    def _units(self) -> Units:
+        return self._evened[0]
+
+    @cached_property
+    def _shared_residuals(self) -> Residuals:
+        return Residuals.of(self.crossfit.sample, self._evened[1])
+
+    @cached_property
     def _precision(self) -> Floats:
-        return precisions(
-            self.crossfit.sample, self._first_nuisances, self.fold, self.crossfit.seed
-        )
+        sample, seed = self.crossfit.sample, self.crossfit.seed
+        return precisions(sample, self._units, self._first_nuisances, self.fold, seed)
 
     @cached_property
     def _weights(self) -> Floats:
-        return self._credit(self._precision)
-
-    def _credit(self, precision: Floats | float) -> Floats:
-        """Row weights, scaled so that a likelihood claims the information a sandwich would."""
-        units, residuals = self.crossfit.sample.units, self.crossfit.residuals
-        scores = residuals.treatment.T * (residuals.outcome * precision)
-        claimed, weighted = (scores**2 @ units.weights).sum(), scores * units.weights
-        variance = (weighted**2).sum()
-        if units.clusters is not None:
-            totals = np.array([np.bincount(units.clusters, score) for score in weighted])
-            variance = max(variance, (totals**2).sum())
-        return units.weights * precision * (claimed / variance if variance else 1)
+        return credited(self._units, self._shared_residuals, self._precision)
 
     @cached_property
     def _terms(self) -> SparseTerms:
@@ -149,25 +160,9 @@ class Contest:
         return try_trends(self._informed_terms, self.judge, self._weights)
 
     def _boosting(self) -> Candidate:
-        """An X-learner on the improved nuisances, for whatever sums of products cannot express."""
+        sample, propensity = self.crossfit.sample, self._nuisances.propensity
         features, seed = self.informed_features, self.crossfit.seed
-        problems = [self._imputed(code) for code in range(1, len(self.crossfit.sample.arms))]
-        held_out = [cross_fit(_BOOSTING, features, *one, self.fold, seed=seed) for one in problems]
-        return Candidate(
-            np.column_stack(held_out),
-            lambda: Columns(
-                tuple(regress(_BOOSTING, features, *one, seed=seed) for one in problems)
-            ),
-        )
-
-    def _imputed(self, code: int) -> tuple[Floats, Units]:
-        sample, expected = self.crossfit.sample, self._nuisances.outcome
-        offered, other = sample.arm == code, np.where(sample.arm == code, 0, code)
-        rows, propensity = np.arange(len(sample)), self._nuisances.propensity
-        imputed = (sample.outcome - expected[rows, other]) * np.where(offered, 1, -1)
-        chance = propensity[rows, other] / (propensity[:, 0] + propensity[:, code])
-        weights = self.judge.units.weights * (offered | (sample.arm == 0)) * chance**2
-        return imputed, replace(sample.units, weights=weights)
+        return try_boosting(sample, features, self.outcomes, propensity, self.judge, seed)
 
 
 def _differences(outcomes: Candidate) -> Candidate:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,17 +44,18 @@ class Ensemble:
         level = np.zeros(len(sample.offers))
         surface = contest.outcomes.predictor
         raw = cls(surface, sample.arm_shares, members, level, ladder, np.array(bounds, float))
-        # The average is doubly robust, whatever the members made of it.
-        held_out = np.sum([weight * one.held_out for _, one, weight in chosen], axis=0)
-        average = raw._blend(sample.features)[1].mean(axis=0)
-        return replace(raw, level=judge.level(judge.centred(held_out) + average))
+        # The orthogonal loss sets the level, whatever the members made of it.
+        effects = _in_blocks(raw._effects, sample.features)
+        level = judge.level(effects)
+        return replace(raw, level=level + contest.plausible_shift(effects + level))
 
     def outcomes(self, features: Features) -> Floats:
         if not len(features):
             return np.empty((0, len(self.shares)))
-        starts = range(0, len(features), _BLOCK_ROWS)
-        blocks = [features.take(slice(start, start + _BLOCK_ROWS)) for start in starts]
-        return np.vstack(in_threads(self._outcomes, blocks, None))
+        return _in_blocks(self._outcomes, features)
+
+    def _effects(self, features: Features) -> Floats:
+        return self._blend(features)[1]
 
     def _blend(self, features: Features) -> tuple[Floats, Floats]:
         baseline = (self.surface.predict(features) * self.shares).sum(axis=1)
@@ -73,6 +75,12 @@ class Ensemble:
     def predict(self, features: Features) -> Floats:
         outcomes = self.outcomes(features)
         return outcomes[:, 1:] - outcomes[:, :1]
+
+
+def _in_blocks(work: Callable[[Features], Floats], features: Features) -> Floats:
+    starts = range(0, len(features), _BLOCK_ROWS)
+    blocks = [features.take(slice(start, start + _BLOCK_ROWS)) for start in starts]
+    return np.vstack(in_threads(work, blocks, None))
 
 
 def rising(values: Floats) -> Floats:

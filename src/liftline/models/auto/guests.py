@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,12 +12,15 @@ from sklearn.base import clone
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
-from liftline.inference.arrays import Floats
+from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.auto.candidate import Candidate
 from liftline.models.base import UpliftModel
+
+# scikit-uplift's models keep their last predictions on themselves, so threads would mix them up.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @stored("auto_guest")
@@ -25,7 +29,8 @@ class OneLearnerAnOffer:
     learners: tuple[Any, ...]
 
     def predict(self, features: Features) -> Floats:
-        effects = np.column_stack([learner.predict(features.dense) for learner in self.learners])
+        with _ONE_AT_A_TIME:
+            effects = np.column_stack([one.predict(features.dense) for one in self.learners])
         if effects.shape != (len(features), len(self.learners)) or not np.isfinite(effects).all():
             name = type(self.learners[0]).__name__
             raise LiftlineError(f"The candidate {name} must predict one finite number a row.")
@@ -51,11 +56,11 @@ def named_guests(given: Any, taken: Container[str]) -> dict[str, Any]:
     return given
 
 
-def try_guest(guest: Any, crossfit: CrossFit) -> Candidate:
+def try_guest(guest: Any, crossfit: CrossFit, folds: Ints) -> Candidate:
     sample = crossfit.sample
     held_out = np.empty((len(sample), len(sample.offers)))
-    for fold in np.unique(crossfit.fold):
-        held = crossfit.fold == fold
+    for fold in np.unique(folds):
+        held = folds == fold
         rest = replace(sample, propensity=crossfit.overlap.propensity).take(~held)
         fitted = _fit(guest, replace(crossfit, sample=rest, folds=None))
         held_out[held] = fitted.predict(sample.features.take(held))
@@ -70,7 +75,10 @@ def _fit(guest: Any, crossfit: CrossFit) -> Predictor:
     sample = crossfit.sample
     outcome = sample.outcome.astype(int) if sample.binary else sample.outcome
     learners = tuple(clone(guest, safe=False) for _ in sample.offers)
+    # That interface has no weights, so rows are repeated or left out in proportion to theirs.
+    luck = np.random.default_rng(crossfit.seed).random(len(sample))
+    copies = (sample.units.weights / sample.units.weights.mean() + luck).astype(int)
     for code, learner in enumerate(learners, 1):
-        rows = np.isin(sample.arm, (0, code)) & (sample.units.weights > 0)
+        rows = np.repeat(np.arange(len(sample)), copies * np.isin(sample.arm, (0, code)))
         learner.fit(sample.features.dense[rows], outcome[rows], sample.arm[rows] // code)
     return OneLearnerAnOffer(learners)

@@ -62,7 +62,7 @@ class AutoUplift(UpliftModel):
         contest = Contest(crossfit, budget / 5)
         entries = contest.entries()
         for name, guest in named_guests(self.candidates, entries).items():
-            entries[name] = Entry(partial(try_guest, guest, crossfit), _GUEST_PRIOR)
+            entries[name] = Entry(partial(try_guest, guest, crossfit, contest.fold), _GUEST_PRIOR)
         # The matrices here are narrow, so BLAS's threads would only get in the chains' way.
         with threadpool_limits(1, "blas"):
             tried: dict[str, Candidate] = {}

@@ -10,8 +10,8 @@ from scipy import linalg
 from scipy.special import expit, logit
 
 from liftline.inference.arrays import Floats, Ints
-from liftline.models.auto import gibbs
-from liftline.models.auto.gibbs import PLACES, Kinds, Table, Terms
+from liftline.models.auto.columns import PLACES, Table, Terms, normal_equations, totals_by_kind
+from liftline.models.auto.gibbs import Kinds, redraw_shapes
 
 # Terms fall in two groups, the baseline's and the effect's. Each pair below is in that order.
 _BASELINE, _EFFECT = 0, 1
@@ -96,7 +96,8 @@ class Chain:
             target, precision = problem.target, problem.weights / self.noise
             if problem.logistic:
                 # The likelihood's quadratic approximation, around a running mean of the draws.
-                centre = centre + 0.4 * (fitted - centre)
+                # Newton's steps overshoot when events are rare, so they are capped.
+                centre = centre + 0.4 * (fitted - centre).clip(-2.5, 2.5)
                 chance = expit(centre)
                 variance = np.maximum(chance * (1 - chance), 1e-4)
                 target, precision = centre + (target - chance) / variance, precision * variance
@@ -127,7 +128,7 @@ class Chain:
         return np.concatenate([baseline, shared, self.own], dtype=np.float32)
 
     def _totals(self, problem: Problem) -> np.ndarray:
-        return gibbs.totals_by_kind(problem.table, self.terms, len(self.group))
+        return totals_by_kind(problem.table, self.terms, len(self.group))
 
     def _fitted(self, problem: Problem, totals: np.ndarray) -> Floats:
         return ((self._loadings().T @ totals) * problem.exposure).sum(axis=0)
@@ -144,8 +145,7 @@ class Chain:
         # Heavy tails make chance look like evidence, so no one row may move a term far.
         least_norm = 0.8 * np.abs(carrier * residual).max(axis=1).astype(float) ** 2
         prior = Kinds(carrier, self.scale[self.group] ** 2, rate, vacancies, least_norm, self.group)
-        order = self.rng.permutation(np.arange(kinds, len(terms.kind)))
-        gibbs.redraw_shapes(table, terms, prior, order, residual, self.rng)
+        redraw_shapes(table, terms, prior, residual, self.rng)
         alive = (terms.coefficient != 0) | (np.arange(len(terms.kind)) < kinds)
         self.terms = Terms(*(field[alive] for field in terms))
 
@@ -163,7 +163,7 @@ class Chain:
 
     def _draw_coefficients(self, table: Table, carrier: np.ndarray, target: np.ndarray) -> Floats:
         """Redraw all coefficients at once, and return their conditional mean."""
-        gram = gibbs.normal_equations(table, self.terms, carrier, target)
+        gram = normal_equations(table, self.terms, carrier, target)
         variance = self.scale[self.group[self.terms.kind]] ** 2 * self.terms.spread
         # The baseline's intercept and the average effect are not shrunk.
         variance[: self.shared.start + 1] = 100.0

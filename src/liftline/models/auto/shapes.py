@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -25,9 +26,11 @@ class Shapes:
     """`values` is (shapes, BINS), and rows `starts[j]` to `starts[j + 1]` are feature j's.
 
     `edges` is (features, BINS - 1), padded with infinity. `prior` sums to 1 within a feature.
-    `plain` lists each number's straight line and each category's levels.
+    `plain` lists each number's straight line and each category's levels. Each feature is read
+    from a `column` of the table; a category with more levels than bins makes several features.
     """
 
+    column: Ints
     edges: Floats
     values: NDArray[np.float32]
     prior: Floats
@@ -38,23 +41,21 @@ class Shapes:
     @classmethod
     def of(cls, features: Features) -> Shapes:
         matrix = features.matrix[:: 1 + len(features) // _ROWS_FOR_EDGES]
-        edges = np.full((matrix.shape[1], GAP_BIN), np.inf)
-        values, priors, plain = [], [], []
+        columns, edges, values, priors, plain = [], [], [], [], []
         for place, column in enumerate(features.encoder.columns):
             present = matrix[~np.isnan(matrix[:, place]), place]
-            cuts = (
-                np.arange(min(column.codes, GAP_BIN) - 1) + 0.5 if column.codes else _cuts(present)
-            )
-            edges[place, : len(cuts)] = cuts
-            shapes, prior = _feature_shapes(present, cuts, bool(column.codes), column.has_gaps)
-            first = sum(map(len, priors))
-            count = (len(cuts) + 1 if column.codes and len(cuts) > 1 else 1) if len(cuts) else 0
-            plain += range(first, first + count)
-            values.append(shapes)
-            priors.append(prior)
+            for cuts, lines in _level_cuts(column.codes) if column.codes else _number_cuts(present):
+                shapes, prior = _feature_shapes(present, cuts, bool(column.codes), column.has_gaps)
+                first = sum(map(len, priors))
+                plain += [first + line for line in lines]
+                columns.append(place)
+                edges.append(np.append(cuts, np.full(GAP_BIN - len(cuts), np.inf)))
+                values.append(shapes)
+                priors.append(prior)
         counts = [len(prior) for prior in priors]
         return cls(
-            edges,
+            np.array(columns),
+            np.array(edges),
             np.vstack(values).astype(np.float32),
             np.concatenate(priors),
             np.cumsum([0, *counts]),
@@ -63,7 +64,17 @@ class Shapes:
         )
 
 
-def _cuts(present: Floats) -> Floats:
+def _level_cuts(levels: int) -> Iterator[tuple[Floats, range]]:
+    """Cuts between codes, and the bins that hold just one level."""
+    if levels <= GAP_BIN:
+        yield np.arange(levels - 1) + 0.5, range(levels if levels > 2 else levels - 1)
+        return
+    for codes in np.array_split(np.arange(levels), -(-levels // (GAP_BIN - 2))):
+        yield np.append(codes, codes[-1] + 1) - 0.5, range(1, len(codes) + 1)
+
+
+def _number_cuts(present: Floats) -> Iterator[tuple[Floats, range]]:
+    """Cuts, and the place of the straight line among the shapes if there is one."""
     distinct = np.unique(present)
     below = np.arange(len(distinct) - 1)
     if len(distinct) > GAP_BIN:
@@ -71,7 +82,7 @@ def _cuts(present: Floats) -> Floats:
         even = np.linspace(0, 1, GAP_BIN + 1)[1:-1]
         levels = 0.3 * even + 0.7 * np.sin(even * np.pi / 2) ** 2
         below = np.intersect1d(below, distinct.searchsorted(np.quantile(present, levels)))
-    return distinct[below] / 2 + distinct[below + 1] / 2
+    yield distinct[below] / 2 + distinct[below + 1] / 2, range(min(len(below), 1))
 
 
 def _feature_shapes(

@@ -13,8 +13,8 @@ from liftline.inference.arrays import Floats, Ints
 from liftline.inference.nuisances import Residuals
 
 # A lighter candidate changes next to nothing, and would still have to be stored and run.
-_LEAST_WEIGHT = 0.04
-_PRIOR_CHANCE_OF_VARIATION = 0.75
+_LEAST_WEIGHT = 0.07
+_PRIOR_CHANCE_OF_VARIATION = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Judge:
         weighted = treatment.T * self.units.weights
         return np.linalg.lstsq(weighted @ treatment, weighted @ left)[0]
 
-    def centred(self, effects: Floats) -> Floats:
+    def _centred(self, effects: Floats) -> Floats:
         centred = np.array(effects)
         for fold in np.unique(self.fold):
             held = self.fold == fold
@@ -45,7 +45,7 @@ class Judge:
 
     def errors(self, effects: Floats) -> Floats:
         """What is left of each outcome, given out-of-fold `effects`."""
-        centred = self.centred(effects)
+        centred = self._centred(effects)
         explained = self.residuals.treatment * (centred + self.level(centred))
         return self.residuals.outcome - explained.sum(axis=1)
 

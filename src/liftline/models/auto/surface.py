@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -10,8 +11,8 @@ from scipy.special import expit
 from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.stored import stored
-from liftline.models.auto.gibbs import compiled
 from liftline.models.auto.shapes import BINS, GAP_BIN, Shapes
+from liftline.models.forest.kernels.compiler import kernel
 
 _BLOCK = 512
 
@@ -25,6 +26,7 @@ class Surface:
     of the `values` that its row of `products` names (-1 for none), times its `coefficients`.
     """
 
+    column: Ints
     edges: Floats
     single: Floats
     values: np.ndarray
@@ -48,6 +50,7 @@ class Surface:
         products = terms[degree > 1]
         used = np.unique(products[products >= 0])
         return cls(
+            shapes.column,
             shapes.edges,
             single,
             shapes.values[used],
@@ -58,62 +61,56 @@ class Surface:
         )
 
     def predict(self, features: Features) -> Floats:
-        bins = binned(features.matrix, self.edges)
-        total = _evaluate(
-            bins, self.single, self.values, self.feature, self.products, self.coefficients
-        )
+        bins = binned(features.matrix, self.column, self.edges)
+        total, size = np.empty((len(features), self.single.shape[2])), min(len(features), _BLOCK)
+        # Each shape is looked up once a block. The extra last row, of ones, is shape -1.
+        looked_up = np.ones((len(self.values) + 1, size), np.float32)
+        terms = self.values, self.feature, self.products, self.coefficients
+        sums = np.empty((total.shape[1], size), np.float32)
+        _evaluate(bins, self.single, terms, looked_up, sums, total)
         return {"identity": np.asarray, "logit": expit, "log": np.exp}[self.link](total)
 
 
-def binned(matrix: Floats, edges: Floats) -> np.ndarray:
-    """(features, rows) of bin numbers."""
-    return _binned(np.ascontiguousarray(matrix), np.isnan(matrix, order="C"), edges)
-
-
-@compiled
-def _binned(matrix: Floats, gaps: np.ndarray, edges: Floats) -> np.ndarray:
+def binned(matrix: Floats, column: Ints, edges: Floats) -> np.ndarray:
+    """(features, rows) of bin numbers, each feature being read from its `column`."""
     bins = np.empty((len(edges), len(matrix)), np.uint8)
-    for row in range(len(matrix)):
-        for feature in range(len(edges)):
-            code = 0
-            for step in (32, 16, 8, 4, 2, 1):
-                code += step * (edges[feature, code + step - 1] < matrix[row, feature])
-            bins[feature, row] = GAP_BIN if gaps[row, feature] else code
+    _fill_bins(np.ascontiguousarray(matrix), column, edges, bins)
     return bins
 
 
-@compiled
+@kernel
+def _fill_bins(matrix: Floats, column: Ints, edges: Floats, bins: np.ndarray) -> None:
+    for row in range(len(matrix)):
+        for feature in range(len(edges)):
+            value, code = matrix[row, column[feature]], 0
+            for step in (32, 16, 8, 4, 2, 1):
+                code += step * (edges[feature, np.uintp(code + step - 1)] < value)
+            bins[feature, row] = GAP_BIN if value != value else code
+
+
+@kernel
 def _evaluate(
-    bins: np.ndarray,
-    single: Floats,
-    values: np.ndarray,
-    feature: Ints,
-    products: Ints,
-    coefficients: np.ndarray,
-) -> Floats:
-    rows, arms = bins.shape[1], single.shape[2]
-    total = np.zeros((rows, arms))
-    # Each shape is looked up once a block. The extra last row, of ones, is shape -1.
-    looked_up = np.ones((len(values) + 1, min(rows, _BLOCK)), np.float32)
+    bins: Any, single: Floats, terms: Any, looked_up: Any, sums: Any, total: Floats
+) -> None:
+    values, feature, products, coefficients = terms
+    rows, arms = total.shape
     for start in range(0, rows, _BLOCK):
-        size = min(_BLOCK, rows - start)
+        size = _BLOCK if start + _BLOCK < rows else rows - start
         for shape in range(len(values)):
             codes, table = bins[feature[shape], start:], values[shape]
             for row in range(size):
                 looked_up[shape, row] = table[codes[row]]
-        sums = np.zeros((arms, size), np.float32)
-        for term in range(len(products)):
-            first, second = looked_up[products[term, 0]], looked_up[products[term, 1]]
-            third = looked_up[products[term, 2]]
-            for arm in range(arms):
-                coefficient, target = coefficients[term, arm], sums[arm]
-                if coefficient != 0:
-                    for row in range(size):
-                        target[row] += coefficient * first[row] * second[row] * third[row]
-        for row in range(size):
-            for arm in range(arms):
-                value = np.float64(sums[arm, row])
-                for column in range(len(bins)):
-                    value += single[column, bins[column, start + row], arm]
+        for arm in range(arms):
+            target = sums[arm]
+            for row in range(size):
+                target[row] = 0
+            for term in range(len(products)):
+                first, second = looked_up[products[term, 0]], looked_up[products[term, 1]]
+                third, coefficient = looked_up[products[term, 2]], coefficients[term, arm]
+                for row in range(size if coefficient != 0 else 0):
+                    target[row] += coefficient * first[row] * second[row] * third[row]
+            for row in range(size):
+                value = np.float64(target[row])
+                for place in range(len(bins)):
+                    value += single[place, bins[place, np.uintp(start + row)], arm]
                 total[start + row, arm] = value
-    return total

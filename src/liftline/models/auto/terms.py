@@ -12,14 +12,14 @@ from liftline.inference import Sample
 from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.models.auto.candidate import Candidate
-from liftline.models.auto.gibbs import Table
+from liftline.models.auto.columns import Table
 from liftline.models.auto.sampler import Chain, Draw, Problem
 from liftline.models.auto.shapes import Shapes
 from liftline.models.auto.surface import Surface, binned
 from liftline.models.forest.threads import in_threads, thread_count
 
-# A chain warms up on few rows, is judged on more, and ends on all. These cap the first two.
-_WARMING_ROWS, _TRIAL_ROWS = 20_000, 150_000
+# A chain finds the large terms on few rows, where sweeps are cheap, and then needs fewer sweeps.
+_WARMING_ROWS, _MANY_ROWS = 20_000, 100_000
 _MAX_DRAWS = 50
 _SWEEPS = 24
 
@@ -41,7 +41,7 @@ class SparseTerms:
     @cached_property
     def table(self) -> Table:
         shapes = self.shapes
-        bins = binned(self.features.matrix, shapes.edges)
+        bins = binned(self.features.matrix, shapes.column, shapes.edges)
         return Table(bins, shapes.values, shapes.prior, shapes.starts, shapes.feature)
 
     def fit(
@@ -81,23 +81,30 @@ class SparseTerms:
         effort = np.sqrt(800 * len(self.table.bins) / len(self.sample))
         sweeps = int(_SWEEPS * np.clip(effort, 1, 4))
 
-        def start(fold: int) -> Chain:
+        def start(fold: int) -> tuple[Chain, Surface]:
             held, rng = self.fold == fold, np.random.default_rng([self.seed, fold])
             rows = rng.permutation(np.flatnonzero(used & ~held))
             chain = Chain(problem, self.sample.arm_shares, rng)
             chain.run(problem.take(rows[:_WARMING_ROWS]), sweeps, seconds / 5)
-            draws = chain.run(problem.take(rows[:_TRIAL_ROWS]), sweeps, seconds / 3)
-            held_out[held] = average(_settled(draws)).predict(self.features.take(held))
-            return chain
+            if len(rows) > 2 * _MANY_ROWS:
+                chain.run(problem.take(rows[:_MANY_ROWS]), sweeps, seconds / 5)
+            draws = chain.run(problem.take(rows), _fewer(sweeps, len(rows)), seconds / 3)
+            surface = average(_settled(draws))
+            held_out[held] = surface.predict(self.features.take(held))
+            return chain, surface
 
         def finish() -> Surface:
             everyone = problem.take(np.flatnonzero(used))
-            count = int(sweeps * np.clip(1.5 * np.sqrt(_TRIAL_ROWS / used.sum()), 0.5, 1.5))
+            count = _fewer(1.5 * sweeps, used.sum())
             runs = in_threads(lambda one: one.run(everyone, count, seconds / 2), chains, threads)
             return average([draw for draws in runs for draw in _settled(draws)])
 
-        chains = in_threads(start, folds, threads)
-        return Candidate(held_out, finish)
+        chains, trials = zip(*in_threads(start, folds, threads), strict=True)
+        return Candidate(held_out, finish, trials)
+
+
+def _fewer(sweeps: float, rows: int) -> int:
+    return int(sweeps * np.clip(np.sqrt(_MANY_ROWS / rows), 1 / 3, 1))
 
 
 def _settled(draws: list[Draw]) -> list[Draw]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from liftline.inference.arrays import Floats, Ints
 from liftline.models.auto.candidate import Candidate
-from liftline.models.auto.gibbs import PLACES, Terms, normal_equations
+from liftline.models.auto.columns import PLACES, Terms, normal_equations
 from liftline.models.auto.stacking import Judge
 from liftline.models.auto.surface import Surface
 from liftline.models.auto.terms import SparseTerms
@@ -20,8 +20,8 @@ def try_trends(terms: SparseTerms, judge: Judge, weights: Floats) -> Candidate:
     own. Offers share coefficients, and depart from them under further penalties."""
     offers, shapes = len(terms.sample.offers), terms.shapes
     chosen = shapes.plain[:_MAX_COLUMNS]
-    feature = shapes.feature[chosen]
-    group = np.where(np.bincount(feature)[feature] >= _MIN_LEVELS_FOR_OWN_GROUP, feature + 1, 0)
+    column = shapes.column[shapes.feature[chosen]]
+    group = np.where(np.bincount(column)[column] >= _MIN_LEVELS_FOR_OWN_GROUP, column + 1, 0)
     loadings = np.ones((1, offers))
     if offers > 1 and len(chosen) * (offers + 1) <= _MAX_COLUMNS:
         loadings = np.vstack([loadings, np.eye(offers)])
