@@ -12,12 +12,13 @@ import pyarrow.parquet as pq
 
 from liftline.data import lake
 from liftline.data.cells import CsvFile, cell_files
-from liftline.data.engine import Engine, identifier, literal, open_engine, parquet_sql
+from liftline.data.engine import Engine, identifier, literal, parquet_sql
 from liftline.data.fetching import Fetched, fetch, footer, stated_columns
 from liftline.data.inference import TextColumn
 from liftline.data.source import Source, folded, positions
 from liftline.data.spellings import Kind, applied, is_plain, plain_types
 from liftline.data.stretches import Stretch
+from liftline.data.writing import scratch_folder
 from liftline.errors import LiftlineError
 
 ZONED = "TIMESTAMP WITH TIME ZONE"
@@ -104,27 +105,37 @@ def is_number(sql_type: str) -> bool:
 
 
 def column_names(source: Source) -> list[str]:
+    """Without reading the rows, unless they are in a text file in an object store."""
     if names := stated_columns(source):
         return names
-    if (
-        isinstance(source.path, str)
-        and source.file_format(files := lake.listed(source.path)) == "parquet"
-    ):
-        in_folders = [part.split("=")[0] for part in files[0].split("/")[:-1] if "=" in part]
-        in_files = [
-            name
-            for uri in (files[0], files[-1])
-            for name in lake.footer(uri).schema.to_arrow_schema().names
-        ]
-        return list(dict.fromkeys(name.strip() for name in [*in_files, *in_folders]))
-    with open_engine() as engine:
-        return fetched_columns(engine, fetch(source, None, engine.scratch))
+    if isinstance(source.path, str):
+        files = lake.listed(source.path)
+        if source.file_format(files) == "parquet":
+            ends = [lake.footer(files[0]), lake.footer(files[-1])]
+            return _parquet_columns(ends, Path(files[0]), files != [source.path])
+    with scratch_folder(None) as scratch:
+        return fetched_columns(fetch(source, None, scratch))
 
 
-def fetched_columns(engine: Engine, table: Fetched) -> list[str]:
+def fetched_columns(table: Fetched) -> list[str]:
     if table.format != "parquet":
         return [name for name in cell_files(table)[0].names if name]
-    return [name.strip() for name in engine.types(parquet_sql(table.files, table.partitioned))]
+    return _parquet_columns(map(footer, table.files), next(iter(table.files)), table.partitioned)
+
+
+def _parquet_columns(
+    footers: Iterable[pq.FileMetaData], file: Path, partitioned: bool
+) -> list[str]:
+    names: list[str] = []
+    in_files = (each.schema.to_arrow_schema().names for each in footers)
+    for own in (*in_files, sorted(_in_folder_names(file)) if partitioned else []):
+        known = set(map(folded, names))
+        names += [name.strip() for name in own if folded(name) not in known]
+    return names
+
+
+def _in_folder_names(file: Path) -> set[str]:
+    return {part.split("=")[0] for part in file.parent.parts if "=" in part}
 
 
 def scan(
@@ -144,8 +155,8 @@ def scan(
         table = fetch(table, columns, engine.scratch)
     source = table.source
     if columns is None:
-        columns = fetched_columns(engine, table)
-        positions([*text, *kinds], columns, source)
+        columns = fetched_columns(table)
+        positions([*columns, *text, *kinds], columns, source)
         spelling = {folded(name): name for name in (*text, *kinds)}
         columns = [spelling.get(folded(name), name) for name in columns]
     names = list(dict.fromkeys(columns))
@@ -180,7 +191,6 @@ def _as_stored(engine: Engine, table: Fetched, wanted: list[str]) -> _Stored:
     files = tuple(table.files)
     names = list(engine.types(parquet_sql(files, table.partitioned)))
     found = [names[at] for at in positions(wanted, names, table.source)]
-    in_folder_names = {part.split("=")[0] for part in files[0].parent.parts if "=" in part}
 
     def place(record: int) -> str:
         if table.source.path is None:  # its rows have no numbers
@@ -191,7 +201,10 @@ def _as_stored(engine: Engine, table: Fetched, wanted: list[str]) -> _Stored:
             record -= count
         return f"{table.files[file]}, row {record + 1}"
 
-    columns, untyped = dict(zip(wanted, found, strict=True)), in_folder_names | table.spelled
+    columns, untyped = (
+        dict(zip(wanted, found, strict=True)),
+        _in_folder_names(files[0]) | table.spelled,
+    )
     return _Stored(files, table.partitioned, columns, untyped, place)
 
 

@@ -54,7 +54,7 @@ class Planner:
         self.rows = scan(
             engine,
             tables.rows,
-            request.carried or fetched_columns(engine, tables.rows)[:1],
+            request.carried or fetched_columns(tables.rows)[:1],
             text=filter(None, [request.id, *request.text]),
             times=filter(None, [request.time]),
             numbers=in_ratios & set(features.columns),
