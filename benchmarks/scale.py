@@ -129,11 +129,11 @@ def spark(folder):
 
 
 def trial_of(folder):
-    """Shaped like Criteo's set: 12 numbers, 85% treated, and 4.7% who visit."""
+    """Shaped like Criteo's set: 12 numbers, 85% treated, and 4.6% who visit."""
     file = folder / "trial" / "trial.parquet"
     if not file.exists():
         file.parent.mkdir(exist_ok=True)
-        uniform = "(hash(hash(i) // 7, {}) % 1000000) / 1e6".format
+        uniform = "(hash(i * 32 + {}) % 1000000) / 1e6".format
         columns = ", ".join(f"{uniform(at)} AS f{at}" for at in range(12))
         duckdb.execute(f"""
             SET enable_progress_bar = false;
@@ -160,7 +160,7 @@ def training(folder):
     from liftline.pipelines.loading import load_campaign
     from liftline.pipelines.promotion import registry_of
 
-    result, table = run.result[0], pq.ParquetFile(file).read_row_groups(range(4)).to_pandas()
+    result, table = run.result[0], next(pq.ParquetFile(file).iter_batches(500_000)).to_pandas()
     model = registry_of(load_campaign(campaign)).load(result["version"])
     predicted, effect = model.answer(table).iloc[:, 0], table.effect
     truths = {

@@ -125,7 +125,7 @@ def test_other_libraries_messages_lose_their_secrets(monkeypatch):
         ({"engine": "ray"}, "'local' or 'spark'"),
         ({"engine": {"master": "local[2]"}}, "Add `name: spark`"),
         ({"engine": {"memory_limit": "lots"}}, "such as 4GB"),
-        ({"engine": {"memory_limit": "100MB"}}, "500MB or more"),
+        ({"engine": {"memory_limit": "100MB"}}, "1GB or more"),
     ],
 )
 def test_mistakes_are_named(sections, message, tmp_path):

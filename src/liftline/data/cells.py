@@ -20,8 +20,9 @@ import pyarrow.csv
 from python_calamine import CalamineError, CalamineWorkbook
 
 from liftline.data.fetching import Fetched
-from liftline.data.source import Source, folded
+from liftline.data.source import Source
 from liftline.errors import LiftlineError, suggestion
+from liftline.text import folded
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 

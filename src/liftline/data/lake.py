@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from liftline.data.credentials import scrubbed
-from liftline.data.source import folded, is_marker, refuse_delta
+from liftline.data.source import is_marker, refuse_delta
 from liftline.errors import LiftlineError, ServiceError
+from liftline.text import folded
 
 _PASSING = re.compile(r"(?i)network|curl|timeout|timed out|slow_?down|unavailable|internal")
 _CHUNK_BYTES = 8 << 20

@@ -15,11 +15,12 @@ from liftline.data.cells import CsvFile, cell_files
 from liftline.data.engine import Engine, identifier, literal, parquet_sql
 from liftline.data.fetching import Fetched, fetch, footer, stated_columns
 from liftline.data.inference import TextColumn
-from liftline.data.source import Source, folded, positions
+from liftline.data.source import Source, positions
 from liftline.data.spellings import Kind, applied, is_plain, plain_types
 from liftline.data.stretches import Stretch
 from liftline.data.writing import scratch_folder
 from liftline.errors import LiftlineError
+from liftline.text import folded
 
 ZONED = "TIMESTAMP WITH TIME ZONE"
 ROW_NUMBER = "file_row_number"

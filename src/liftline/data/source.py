@@ -4,7 +4,6 @@ import codecs
 import glob
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +15,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from liftline.data.place import Location, Place
 from liftline.data.spec import OneOrMany
 from liftline.errors import LiftlineError, suggestion
+from liftline.text import folded
 
 Format = Literal["csv", "parquet", "jsonl", "xlsx"]
 
@@ -162,12 +162,6 @@ def file_digest(file: Path) -> str:
             return hashlib.sha256(b"".join(blocks)).hexdigest()
     except OSError as error:
         raise LiftlineError(f"Cannot read {file}: {error.strerror}.") from error
-
-
-def folded(name: str) -> str:
-    """A column name without what does not tell columns apart: letter case, stray spaces, and
-    whether accents are separate characters or letters are full-width."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def positions(wanted: Iterable[str], names: Sequence[str], table: object) -> list[int]:

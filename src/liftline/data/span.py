@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from liftline.data.source import folded
+from liftline.text import folded
 
 # More than any two time zones differ, so that zones can be ignored.
 SLACK = timedelta(days=2)

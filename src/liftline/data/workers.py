@@ -19,9 +19,10 @@ from liftline.errors import LiftlineError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Python, and the buffers that DuckDB does not count, need the rest.
+_PYTHON_BYTES = 500_000_000
+# Buffers that DuckDB does not count need the rest.
 _ENGINE_SHARE = 0.6
-_LEAST_MEMORY = 500_000_000
+_LEAST_MEMORY = 1_000_000_000
 
 
 class Workers(Spec):
@@ -42,7 +43,7 @@ class Workers(Spec):
     @classmethod
     def _is_size(cls, limit: str) -> str:
         if _size(limit) < _LEAST_MEMORY:
-            raise LiftlineError(f"`memory_limit` is {limit!r}. Give 500MB or more, such as 4GB.")
+            raise LiftlineError(f"`memory_limit` is {limit!r}. Give 1GB or more, such as 4GB.")
         return limit
 
     @model_validator(mode="after")
@@ -61,7 +62,7 @@ class Workers(Spec):
     @property
     def memory(self) -> int:
         """The bytes that one task may fill with data."""
-        return int(_size(self.memory_limit) * _ENGINE_SHARE)
+        return int((_size(self.memory_limit) - _PYTHON_BYTES) * _ENGINE_SHARE)
 
     def connect(self, folder: Path) -> None:
         """Start Spark if need be, and make sure that its executors can write to `folder`."""
