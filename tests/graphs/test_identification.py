@@ -127,3 +127,9 @@ def test_what_the_data_cannot_tell_is_left_empty_or_refused():
         formula.evaluate(frame.assign(c=[0, 0, 1, None]))
     with pytest.raises(LiftlineError, match="Cut it into bands"):
         formula.evaluate(pd.DataFrame({"c": range(200), "t": 1, "y": 1}))
+
+
+def test_spellings_of_one_label_are_one_category():
+    frame = pd.DataFrame({"t": ["web", "web", "Web ", "app"], "y": [1, 1, 0, 0]})
+    chances = identify(CausalGraph.parse("t -> y"), treatment="t", outcome="y").evaluate(frame)
+    assert chances[1].to_dict() == pytest.approx({"app": 0, "web": 2 / 3})

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from liftline.data.source import folded
 from liftline.errors import LiftlineError, suggestion
 from liftline.inference.arrays import Mask
 from liftline.inference.encoding import MAX_CODES, Features
+from liftline.text import folded
 
 _OPERATORS = {
     "<=": operator.le,

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from liftline.data.source import Source, folded
+from liftline.data.source import Source
 from liftline.data.spec import Duration, Moment, OneOrMany, Spec, parse_duration
 from liftline.errors import LiftlineError, suggestion
+from liftline.text import folded
 
 Stat = Literal["count", "sum", "mean", "min", "max", "distinct", "recency", "tenure", "last"]
 Names = Annotated[tuple[str, ...], OneOrMany]

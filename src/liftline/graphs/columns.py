@@ -1,13 +1,13 @@
 """A frame's columns as the nodes of a graph."""
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.graphs.names import find, folded
+from liftline.errors import LiftlineError
+from liftline.graphs.names import find
+from liftline.text import folded
 
 
 def select(frame: pd.DataFrame, nodes: Iterable[str]) -> pd.DataFrame:
@@ -21,22 +21,18 @@ def select(frame: pd.DataFrame, nodes: Iterable[str]) -> pd.DataFrame:
         raise LiftlineError(f"The column {repeated[0]!r} appears twice. Rename or drop one.")
     if not len(chosen):
         raise LiftlineError("The table has no rows.")
-    return chosen.set_axis(nodes, axis="columns")
+    chosen = chosen.set_axis(nodes, axis="columns")
+    for node in chosen.columns[[kind.kind == "O" for kind in chosen.dtypes]]:
+        chosen[node] = _spelt_alike(chosen[node])
+    return chosen
 
 
-def note_lookalikes(name: str, levels: Iterable[object]) -> None:
-    """They are not merged, since codes such as Aa and aa can differ in nothing else."""
-    first: dict[str, str] = {}
-    for level in (level for level in levels if isinstance(level, str)):
-        other = first.setdefault(folded(level).rstrip("."), level)
-        if other != level:
-            warnings.warn(
-                f"{name!r} holds {other!r} and {level!r}, which count as two categories. If they "
-                "are one, spell them alike.",
-                LiftlineWarning,
-                stacklevel=2,
-            )
-            return
+def _spelt_alike(column: pd.Series) -> pd.Series:
+    """Each label in its commonest spelling."""
+    labels = column.value_counts().index
+    commonest: dict[str, object] = {}
+    spellings = {label: commonest.setdefault(folded(label), label) for label in labels}
+    return column if len(commonest) == len(labels) else column.astype(object).map(spellings)
 
 
 def refuse_gaps(frame: pd.DataFrame) -> None:

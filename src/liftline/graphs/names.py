@@ -2,16 +2,12 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from liftline.errors import LiftlineError, suggestion
+from liftline.text import folded
 
 Names = str | Iterable[str]
-
-
-def folded(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def listed(names: Names) -> list[str]:

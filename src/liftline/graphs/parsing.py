@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from liftline.errors import LiftlineError, suggestion
 from liftline.graphs import limits
-from liftline.graphs.names import folded
+from liftline.text import folded
 
 _COMMENT = r"\#[^\n]*|//[^\n]*|/\*.*?\*/"
 _SHARED = (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
-from liftline.graphs.columns import is_numeric, note_lookalikes, numbers, select
+from liftline.graphs.columns import is_numeric, numbers, select
 from liftline.graphs.names import Names, find, listed
 
 # Whole numbers with no more values than this are taken as categories.
@@ -85,7 +85,6 @@ def _column(series: pd.Series, discrete: bool | None) -> Column:
             scaled = (values - seen.mean()) / spread if spread else 0.0
             return Column(np.where(present, scaled, 0), present, 0)
     codes, levels = pd.factorize(series)
-    note_lookalikes(str(series.name), levels[:MAX_CATEGORIES])
     return Column(codes.clip(0).astype(np.int32), codes >= 0, len(levels))
 
 

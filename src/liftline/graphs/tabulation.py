@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.graphs.columns import note_lookalikes, refuse_gaps, select
+from liftline.graphs.columns import refuse_gaps, select
 from liftline.graphs.expressions import Expression, Probability, Product, Ratio, Sum, factors_of
 from liftline.graphs.names import joined
 
@@ -73,7 +73,6 @@ class _Counts:
                     f"{name!r} has {len(self.levels[name]):,} values, and a formula is evaluated "
                     f"on at most {MAX_LEVELS} a column. Cut it into bands."
                 )
-            note_lookalikes(name, self.levels[name])
 
     def index(self, names: tuple[str, ...]) -> pd.Index:
         index = pd.MultiIndex.from_product([self.levels[name] for name in names], names=names)

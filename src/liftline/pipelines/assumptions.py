@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from liftline.data import atomic_path
-from liftline.data.source import folded
 from liftline.inference.labels import encode_outcome
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.experiment import experiment_table, roles_of
 from liftline.report.wording import listed
+from liftline.text import folded
 
 if TYPE_CHECKING:
     from liftline.graphs import Strategy

@@ -19,13 +19,13 @@ from pydantic import (
 
 from liftline.data import Duration, Source, Spec, Workers
 from liftline.data.place import Destination
-from liftline.data.source import folded
 from liftline.data.spec import OneOrMany, format_duration
 from liftline.errors import LiftlineError
 from liftline.features import EventOutcome, FeatureSet
 from liftline.mlflow_config.profile import STATE_FOLDER, Tracking
 from liftline.pipelines.candidates import Models
 from liftline.targeting import Policy
+from liftline.text import folded
 
 
 def _assignment(given: Any) -> str:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from liftline.data.source import folded
 from liftline.inference.labels import as_numbers, spelling
 from liftline.pipelines.campaign import Experiment
 from liftline.pipelines.ledger import OFFER, PROBABILITY, TIME
+from liftline.text import folded
 
 _PERIODS = 20
 

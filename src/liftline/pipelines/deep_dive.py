@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from liftline.analysis import Analysis, analyze
-from liftline.data.source import folded
 from liftline.pipelines.assumptions import with_graph
 from liftline.pipelines.chances import known_chances, stated_chances
 from liftline.pipelines.experiment import OUTCOME, experiment_table
 from liftline.pipelines.loading import load_campaign
+from liftline.text import folded
 
 
 def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
