@@ -120,7 +120,7 @@ def hillstrom():
         for offer, found in by_offer.items():
             row[offer] = f"{1000 * np.mean([area.value for area in found]):.2f}"
             if model != OURS:
-                # Splits share rows, so the mean of their intervals is used: it errs on the wide side.
+                # Splits share rows, so their intervals are averaged, which errs on the wide side.
                 leads = [ours - area for ours, area in zip(areas[OURS][offer], found, strict=True)]
                 lead, low, high = 1000 * np.mean([(one.value, *one.interval()) for one in leads], 0)
                 row[f"{offer}: our lead"] = f"{lead:+.2f} ({low:+.2f}, {high:+.2f})"

@@ -206,7 +206,7 @@ def test_a_users_candidate_is_never_called_from_two_threads(monkeypatch):
 
 
 def test_a_candidate_that_takes_no_weights_still_learns_the_population():
-    X, offered, arm, rng = trial(20_000, columns=1)
+    X, offered, _, rng = trial(20_000, columns=1)
     y = rng.binomial(1, np.where(offered, 0.1, 0.05))
     kept = (y == 1) | (rng.random(20_000) < 0.1)
     sample = Sample.of(

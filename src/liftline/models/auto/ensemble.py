@@ -41,7 +41,7 @@ class Ensemble:
         sample, judge = contest.crossfit.sample, contest.judge
         members = tuple((informed, one.predictor, weight) for informed, one, weight in chosen)
         bounds = [0 if sample.outcome.min() >= 0 else -np.inf, 1 if sample.binary else np.inf]
-        level = np.zeros(len(sample.offers))
+        level: Floats = np.zeros(len(sample.offers))
         surface = contest.outcomes.predictor
         raw = cls(surface, sample.arm_shares, members, level, ladder, np.array(bounds, float))
         # The orthogonal loss sets the level, whatever the members made of it.

@@ -41,7 +41,8 @@ class Shapes:
     @classmethod
     def of(cls, features: Features) -> Shapes:
         matrix = features.matrix[:: 1 + len(features) // _ROWS_FOR_EDGES]
-        columns, edges, values, priors, plain = [], [], [], [], []
+        columns, edges, values, plain = [], [], [], []
+        priors: list[Floats] = []
         for place, column in enumerate(features.encoder.columns):
             present = matrix[~np.isnan(matrix[:, place]), place]
             for cuts, lines in _level_cuts(column.codes) if column.codes else _number_cuts(present):
@@ -96,7 +97,8 @@ def _feature_shapes(
         families = _subsets(len(shares))
     elif len(cuts):
         families = _curves(np.bincount(bins, present - present.min(), len(counts)) / counts, shares)
-    values, prior = [], []
+    values: list[Floats] = []
+    prior = []
     for chance, shapes in families:
         padded = np.zeros((len(shapes), BINS))
         padded[:, : len(shares)] = shapes
@@ -157,4 +159,4 @@ def _standardised(values: Floats, shares: Floats) -> Floats:
     """Centred, with about the spread of a step, but less if a long tail would pull too hard."""
     centred = values - shares @ values
     centred = centred / (np.abs(centred).max() or 1)
-    return centred / max(np.sqrt(shares @ centred**2) / 0.35, 0.6)
+    return centred / max(float(np.sqrt(shares @ centred**2)) / 0.35, 0.6)

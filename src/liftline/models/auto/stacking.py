@@ -56,7 +56,7 @@ class Judge:
     def gain(self, effects: Floats) -> Estimate:
         """The share of a constant effect's loss that `effects` remove."""
         constant = self.constant_errors**2
-        loss = max(self.units.shares @ constant, np.finfo(float).tiny)
+        loss = float(self.units.shares @ constant) or 1.0
         return self.units.mean((constant - self.errors(effects) ** 2) / loss)
 
     def weights(self, candidates: list[Floats], prior: Floats) -> Floats:

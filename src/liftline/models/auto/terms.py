@@ -52,7 +52,7 @@ class SparseTerms:
         exposure = self.sample.indicators - (0.0 if propensity is None else propensity)
         centre, unit = 0.0, 1.0
         if link != "logit":
-            centre = np.average(target, weights=weights) if propensity is None else 0.0
+            centre = float(np.average(target, weights=weights)) if propensity is None else 0.0
             unit = np.sqrt(np.average((target - centre) ** 2, weights=weights)) or 1.0
         problem = Problem(
             self.table,
