@@ -13,8 +13,12 @@ from liftline.features.plan import DAY, Joined, Plan, Term, Window
 
 # An id that would join into more pairs of row and event has its events added up first.
 HEAVY_PAIRS = 10_000
+# A window up to this many times shorter than another shares its pass over the events.
+_ALIKE = 4
 # Trying to fit a large dictionary to columns of totals takes a third of the time to write.
 PARQUET = "FORMAT parquet, DICTIONARY_SIZE_LIMIT 256, WRITE_BLOOM_FILTER false"
+# For files that are read once and deleted.
+SCRATCH = f"{PARQUET}, COMPRESSION uncompressed"
 
 
 def build_bucket(
@@ -46,7 +50,7 @@ def build_bucket(
         query += " ORDER BY rows.position"
     if shared:
         query = f"WITH {', '.join(shared)} {query}"
-    engine.run(f"COPY ({query}) TO {literal(output)} ({PARQUET})")
+    engine.run(f"COPY ({query}) TO {literal(output)} ({SCRATCH if numbered else PARQUET})")
 
 
 def _attribute_join(joined: Joined) -> str:
@@ -63,12 +67,6 @@ class _Part:
     function: str
     value: str
     window: Window
-
-    @property
-    def family(self) -> str:
-        """Parts that need about the same events are aggregated together, and see no others."""
-        reach = "after" if self.window.end else "ever" if self.window.start is None else "recent"
-        return f"{reach}_distinct" if self.function == "distinct" else reach
 
     def over_events(self, value: str) -> str:
         if self.function == "distinct":
@@ -92,7 +90,7 @@ class _Log:
     """The SQL that turns one log into its columns."""
 
     def __init__(self, engine: Engine, joined: Joined, plan: Plan) -> None:
-        self.name, self.cutoff = joined.relation, joined.cutoff
+        self.name, self.cutoff, self.history = joined.relation, joined.cutoff, joined.history
         self.parts: dict[_Part, str] = {}
         self.columns = {term.name: self._column(term) for term in joined.terms}
         self.owner = "position" if plan.shared_cutoff is None else "key"
@@ -133,15 +131,33 @@ class _Log:
 
     def joins(self) -> list[str]:
         joins = []
-        for family in dict.fromkeys(part.family for part in self.parts):
-            parts = [part for part in self.parts if part.family == family]
+        for family, parts in enumerate(self._families()):
             totals = self._totals(parts, self.pairs, merging=False)
             if self.cut_events in self.shared:
                 stretches = self._paired(self._stretches(parts), self._heavy("rows"))
                 totals += " UNION ALL " + self._totals(parts, f"({stretches})", merging=True)
-            alias = f"{self.name}_{family}"
+            alias = f"{self.name}_family{family}"
             joins.append(f"LEFT JOIN ({totals}) {alias} ON rows.{self.owner} = {alias}.owner")
         return joins
+
+    def _families(self) -> list[list[_Part]]:
+        """Parts that need about the same events are aggregated together, and see no others."""
+
+        def kind(part: _Part) -> tuple[bool, bool]:
+            return part.window.end > 0, part.function == "distinct"
+
+        def length(part: _Part) -> int:
+            start = part.window.start
+            return min(self.history, self.history if start is None else part.window.end - start)
+
+        families: list[list[_Part]] = []
+        for part in sorted(self.parts, key=lambda part: (kind(part), -length(part))):
+            longest = families[-1][0] if families else None
+            if longest and kind(longest) == kind(part) and length(longest) <= _ALIKE * length(part):
+                families[-1].append(part)
+            else:
+                families.append([part])
+        return families
 
     def _totals(self, parts: list[_Part], pairs: str, merging: bool) -> str:
         span, totals = Window.around(part.window for part in parts), []

@@ -79,7 +79,7 @@ class OpenLog:
         return None if latest is None else from_micros(latest, self.clock.zoned)
 
     def joined(self, relation: str) -> Joined:
-        return Joined(relation, self.clock.cutoff(), terms=self.terms)
+        return Joined(relation, self.clock.cutoff(), self.terms, self.last - self.first)
 
     def shaped(self, key: str, earliest: int, latest: int) -> Input:
         """The events that cut-offs from `earliest` to `latest` can need; Parquet skips the rest."""

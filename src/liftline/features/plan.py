@@ -40,6 +40,7 @@ class Joined:
     relation: str
     cutoff: str | None  # SQL over `cutoff` that sets it on this table's clock; None if timeless
     terms: tuple[Term, ...] = ()  # for a log
+    history: int = 0  # the time from its first event to its last
     attributes: tuple[tuple[str, str], ...] = ()  # for attributes: output name and column
 
 

@@ -11,7 +11,7 @@ from liftline.data.fetching import footer
 from liftline.data.scan import ROW_NUMBER
 from liftline.data.stretches import Stretch, stretches
 from liftline.data.workers import Workers
-from liftline.features.bucket import PARQUET, build_bucket
+from liftline.features.bucket import PARQUET, SCRATCH, build_bucket
 from liftline.features.plan import Input, Layout
 
 _MOST_ROWS_TO_SPLIT = 50_000_000
@@ -54,7 +54,7 @@ def _split(buckets: int, scratch: Path, workers: Workers, sql: str) -> Path:
     with workers.open_engine(scratch) as engine:
         engine.run(
             f"COPY (SELECT *, hash(key) % {buckets} AS bucket FROM {sql}) "
-            f"TO {literal(folder)} ({PARQUET}, PARTITION_BY bucket)"
+            f"TO {literal(folder)} ({SCRATCH}, PARTITION_BY bucket)"
         )
     return folder
 
