@@ -1,6 +1,7 @@
 """The causal forest, tree and DML beside their peers. Name cases to run only those."""
 
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -76,15 +77,13 @@ def default_fit_seconds(job: Job) -> float:
     return timed(lambda: model.fit(data.X, data.outcome, data.treatment, propensity=0.5)).seconds
 
 
-def first_fit_seconds(cache: str) -> float:
-    os.environ["NUMBA_CACHE_DIR"] = cache
-    return default_fit_seconds(Job(rows=5_000, trees=500))
-
-
 def first_call() -> None:
+    """numba reads its cache's place when imported, so each fit needs a new interpreter."""
+    code = "from benchmarks.forest import *; print(default_fit_seconds(Job(rows=5_000, trees=500)))"
     with tempfile.TemporaryDirectory() as cache:
+        settings = os.environ | {"NUMBA_CACHE_DIR": cache}
         for state in ("after installing", "in a new process"):
-            seconds = isolated(first_fit_seconds, cache).result
+            seconds = float(subprocess.check_output([sys.executable, "-c", code], env=settings))
             record(f"First default forest {state}, 5,000 x 20", seconds)
 
 

@@ -27,7 +27,8 @@ def trial(X, effect, **settings):
 
 
 def test_the_kernels_are_not_loaded_before_a_forest_is_used():
-    code = "import sys, liftline.models.forest as f; sys.exit(hasattr(f, 'kernels'))"
+    names = {f"liftline.models.forest.kernels.{name}" for name in ("growing", "routing")}
+    code = f"import sys, liftline.models.forest; assert not {names} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
