@@ -83,3 +83,17 @@ def test_small_and_degenerate_tables_give_a_report(rows, tmp_path):
 def test_a_report_never_overwrites_a_table(test, tmp_path):
     with pytest.raises(LiftlineError, match="ends in"):
         analyze(**test | {"features": ()}).save(tmp_path / "test.csv")
+
+
+@pytest.mark.slow
+def test_a_notebook_reads_a_file_and_shows_the_report(test, tmp_path):
+    from nbclient import NotebookClient
+    from nbformat.v4 import new_code_cell, new_notebook
+
+    test["table"].to_csv(tmp_path / "test.csv", index=False)
+    cell = new_code_cell(
+        "from liftline.analysis import analyze\n"
+        "analyze('test.csv', treatment='arm', control='holdout', outcome='y')"
+    )
+    NotebookClient(new_notebook(cells=[cell]), resources={"metadata": {"path": tmp_path}}).execute()
+    assert "<iframe" in cell.outputs[-1].data["text/html"]

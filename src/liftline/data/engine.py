@@ -76,7 +76,10 @@ def open_engine(
         if memory_bytes:
             config["memory_limit"] = f"{memory_bytes}B"
         with duckdb.connect(config=config) as connection:
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            connection.execute("SET TimeZone = 'UTC'")
+            # In a notebook without ipywidgets the bar is off, and setting it at all is an error.
+            if connection.sql("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+                connection.execute("SET enable_progress_bar = false")
             # It turns a long IN into a join, which does not keep the rows in order.
             connection.execute("SET disabled_optimizers = 'in_clause'")
             if memory_bytes:
