@@ -35,7 +35,7 @@ def copy_table(
     folder.mkdir()
     with _connected(source, "read") as connection:
         rows = _rows(source)
-        query: sql.Select[Any] = sql.select(*map(sql.column, columns)).select_from(rows)
+        query: Any = sql.select(*map(sql.column, columns)).select_from(rows)
         test = _within(connection, rows, span) if span else None
         if test is not None:
             query = query.where(test)

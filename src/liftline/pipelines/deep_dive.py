@@ -22,7 +22,7 @@ def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
     keep = [c for c in experiment.table.columns() if folded(c) in asked and folded(c) not in taken]
     frame = experiment_table(campaign, experiment, None, keep).read()
     roles = {"treatment", "control", "assignment", "cluster", "id", "weight", "time", "positive"}
-    stated = experiment.model_dump(include=roles) | {
+    stated: dict[str, Any] = experiment.model_dump(include=roles) | {
         "outcome": experiment.outcome_name,
         "features": campaign.features.names,
         "propensity": known_chances(experiment, frame, []) if stated_chances(experiment) else None,
