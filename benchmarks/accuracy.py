@@ -106,7 +106,7 @@ def acic():
 
 def hillstrom():
     areas = {model: {} for model in MODELS}
-    for seed in range(201, 206):
+    for seed in SEEDS:
         campaign, test, y, arm = campaigns.hillstrom(seed)
         for model in MODELS:
             scores = predictions(model, campaign, f"hillstrom-{seed}")
@@ -125,7 +125,7 @@ def hillstrom():
                 lead, low, high = 1000 * np.mean([(one.value, *one.interval()) for one in leads], 0)
                 row[f"{offer}: our lead"] = f"{lead:+.2f} ({low:+.2f}, {high:+.2f})"
         rows.append(row)
-    show("Held-out Qini on Hillstrom, visits per 1,000, mean of five splits", [*rows[1:], rows[0]])
+    show("Held-out Qini on Hillstrom, visits per 1,000, mean of three splits", [*rows[1:], rows[0]])
 
 
 def wide(rows, offers=1, revenue=False):
