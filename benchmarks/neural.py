@@ -166,18 +166,16 @@ def million():
     fitted = timed(fit, TARNet, campaign)
     predicted = timed(fitted.result.predict, campaign.test)
     one_row = timed(fitted.result.predict, campaign.test[:1], repeats=50)
-    errors = campaign.error(predicted.result[:, None]), campaign.error(campaign.truth.a.mean())
-    return fitted.seconds, predicted.seconds, one_row.seconds, errors
+    return fitted.seconds, predicted.seconds, one_row.seconds
 
 
 def large_fit():
     measured = isolated(million)
-    fitting, predicting, one_row, (ours, constant) = measured.result
+    fitting, predicting, one_row = measured.result
     record("TARNet fit, 1M x 30, five networks", fitting, under=300)
     record("TARNet fit and prediction, 1M x 30, peak memory", measured.peak_gb, unit="GB")
     record("TARNet prediction, 1M x 30", predicting)
     record("TARNet prediction, one row", 1000 * one_row, unit="ms")
-    show("A million rows", [{"TARNet": ours, "The true average, for all": constant}])
 
 
 def command():
