@@ -34,7 +34,7 @@ class OutcomeFit:
 
     @classmethod
     def of(cls, sample: Sample, present: Mask, seed: int) -> OutcomeFit:
-        crossfit = CrossFit(sample, seed=seed)
+        crossfit = CrossFit(sample, seed=seed, measuring=True)
         linear = blended = crossfit.nuisances
         if sample.features.matrix.shape[1]:
             model = make_pipeline(StandardScaler(), Ridge())

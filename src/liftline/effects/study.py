@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from liftline.effects.estimands import Target, clipped, overlap_for
 from liftline.effects.linear import LogitFit, design_of
-from liftline.effects.smooth import smooth_then_boosted
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit, Estimate, Sample
 from liftline.inference.arrays import Floats, Ints, Mask
@@ -61,12 +59,9 @@ class Study(CrossFit):
         kept = self if self.rows.all() else self.take(np.flatnonzero(self.rows))
         return Parametric(kept.sample, self.estimand, kept.cells, self.seed)
 
-    def out_of_fold(
-        self, model: Any, target: Floats, among: Any = True, *, probability: bool = False
-    ) -> Floats:
-        if model is None:
-            return smooth_then_boosted(self.sample, target, self.fold, among, self.seed)
-        return super().out_of_fold(model, target, among, probability=probability)
+    @property
+    def smooths(self) -> bool:
+        return True
 
     def expected(self, target: Floats, among: Mask) -> Floats:
         """An out-of-fold fit of something other than the outcome, by the outcome's model if that

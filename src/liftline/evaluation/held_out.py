@@ -50,7 +50,7 @@ def qini(
     priority, arm = _priorities(score, offer, sample)
     if assumed:
         _refuse_confounded(sample, priority)
-    crossfit = CrossFit(sample, seed=random_state)
+    crossfit = CrossFit(sample, seed=random_state, measuring=True)
     rows = crossfit.overlap.rows
     kept = slice(None) if rows.all() else rows
     if features is not None:

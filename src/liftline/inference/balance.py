@@ -72,6 +72,6 @@ def refuse_predictable_arms(sample: Sample, seed: int) -> None:
         raise LiftlineError(
             "The assignment is said to be randomized, but the features predict the arm, above all "
             f"{most_telling_feature(sample)!r}. If it was measured after the treatment, remove it. "
-            "If offers were targeted, or the split changed during the test, write "
-            "`assignment: observational` or give each row's propensities."
+            "If offers were targeted, or the split changed during the test, give each row's "
+            "propensities or have them estimated: in a campaign, `assignment: observational`."
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,17 +16,25 @@ from liftline.inference.propensity import estimate_propensity
 from liftline.inference.regression import cross_fit
 from liftline.inference.sample import Sample
 from liftline.inference.scores import Scores
+from liftline.inference.smooth import smooth_then_boosted
 
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
-    """`folds` is a count, or each row's fold. By default large samples get fewer folds."""
+    """`folds` is a count, or each row's fold. By default large samples get fewer folds.
+    `measuring` says that the scores will become estimates with intervals."""
 
     sample: Sample
     outcome_model: Any = None
     propensity_model: Any = "auto"
     folds: int | Ints | None = None
     seed: int = 0
+    measuring: bool = field(default=False, kw_only=True)
+
+    @property
+    def smooths(self) -> bool:
+        """With a known propensity, no error of the outcome model can bias an estimate."""
+        return self.measuring and self.sample.propensity is None
 
     @cached_property
     def fold(self) -> Ints:
@@ -93,6 +101,8 @@ class CrossFit:
     def out_of_fold(
         self, model: Any, target: Floats, among: Any = True, *, probability: bool = False
     ) -> Floats:
+        if model is None and self.smooths:
+            return smooth_then_boosted(self.sample, target, self.fold, among, self.seed)
         return cross_fit(
             model,
             self.sample.features,

@@ -61,6 +61,7 @@ class Column:
         return encoded, np.count_nonzero(np.isnan(encoded) & (positions >= 0))
 
     def dense(self, values: Floats) -> dict[str, Any]:
+        values = np.ascontiguousarray(values)
         gaps = np.isnan(values)
         if self.kind == "category":
             # The commonest level is the reference, so the indicators are not collinear.

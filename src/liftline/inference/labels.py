@@ -69,7 +69,8 @@ def encode_outcome(outcome: Any, rows: int | None = None, positive: Any = None) 
     if numbers.isna().all() and len(set(words)) == 2:
         raise LiftlineError(
             f"The outcome is {labels[0]!r} or {labels[-1]!r}: which is positive? In a campaign, "
-            f"write `positive: {labels[0]}`; in Python, pass `y == {labels[0]!r}`."
+            f"write `positive: {labels[0]}`; in a command, add --positive; in Python, pass "
+            f"`y == {labels[0]!r}`."
         )
     return as_numbers(column if numbers.isna().any() else numbers.to_numpy()[codes], "outcome")
 

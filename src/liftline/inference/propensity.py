@@ -70,23 +70,26 @@ def _arm_by_arm(sample: Sample, folds: Ints, model: Any, seed: int) -> Floats:
 
 def _calibrate(guesses: list[Floats], sample: Sample) -> Floats:
     """Blend the guesses' log-odds by likelihood. With no signal this gives the arms' shares."""
-    base = np.log(sample.arm_shares)
-    signals = np.stack([np.log(guess.clip(1e-6, 1)) - base for guess in guesses])
+    # Arms lie along the first axis here, where sums over them are several times quicker.
+    base = np.log(sample.arm_shares)[:, None]
+    signals = np.ascontiguousarray([np.log(guess.T.clip(1e-6, 1)) - base for guess in guesses])
     step = 1 + len(sample) // _LINEAR_ROWS
-    seen, shares = sample.indicators[::step], sample.units.shares[::step, None] * step
+    shares, thinned = sample.units.shares[::step] * step, np.ascontiguousarray(signals[..., ::step])
+    seen = np.ascontiguousarray(sample.indicators[::step].T) * shares
 
     def log_chances(parameters: Floats, signals: Floats) -> Floats:
         slopes, offsets = np.split(parameters, [len(guesses)])
-        return special.log_softmax(np.tensordot(slopes, signals, 1) + base + offsets, axis=1)
+        odds = np.einsum("g,gkn->kn", slopes, signals) + (base + offsets[:, None])
+        return special.log_softmax(odds, axis=0)
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
-        logs = log_chances(parameters, signals[:, ::step])
-        excess = shares * (np.exp(logs) - seen)
-        slope_gradient = np.tensordot(signals[:, ::step], excess, 2)
-        return -float((shares * logs)[seen].sum()), np.append(slope_gradient, excess.sum(axis=0))
+        logs = log_chances(parameters, thinned)
+        excess = shares * np.exp(logs) - seen
+        slope_gradient = np.einsum("gkn,kn->g", thinned, excess)
+        return -float((seen * logs).sum()), np.append(slope_gradient, excess.sum(axis=1))
 
     # Out-of-fold noise runs against the labels, so a negative slope would be fitting it.
     bounds = [(0.0, 3.0)] * len(guesses) + [(-np.inf, np.inf)] * len(base)
     start = np.append(np.full(len(guesses), 1 / len(guesses)), np.zeros(len(base)))
     best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds)
-    return np.exp(log_chances(best.x, signals))
+    return np.ascontiguousarray(np.exp(log_chances(best.x, signals)).T)

@@ -18,6 +18,7 @@ from liftline.inference.estimate import Units
 from liftline.inference.predictors import Constant, Predictor
 from liftline.inference.stored import stored
 
+_CHECKED_ROWS = 1_000
 _CLASS_WEIGHTING = {"class_weight", "scale_pos_weight", "is_unbalance", "auto_class_weights"}
 
 
@@ -64,7 +65,7 @@ def regress(
     estimator.fit(features.dense[rows], labels, **_weight_argument(estimator, units.weights))
     fitted = FittedEstimator(estimator)
     if is_classifier(estimator):
-        _refuse_uncalibrated(fitted, features.take(rows), target, units)
+        _refuse_uncalibrated(fitted, features, rows, target, units)
     return fitted
 
 
@@ -133,13 +134,14 @@ def _refuse_unsuitable_classifier(estimator: Any, probability: bool) -> None:
 
 
 def _refuse_uncalibrated(
-    fitted: FittedEstimator, features: Features, target: Floats, units: Units
+    fitted: FittedEstimator, features: Features, rows: Ints, target: Floats, units: Units
 ) -> None:
     """Catches resampling and margin losses, which no setting gives away."""
     observed = units.mean(target)
-    predicted = float(units.shares @ fitted.predict(features))
-    allowed = 4 * observed.std_error + 0.2 * min(observed.value, 1 - observed.value)
-    if abs(predicted - observed.value) > allowed:
+    few = np.random.default_rng(0).choice(len(rows), _CHECKED_ROWS, p=units.shares)
+    chances = fitted.predict(features.take(rows[few]))
+    predicted, noise = chances.mean(), observed.std_error + chances.std() / np.sqrt(len(few))
+    if abs(predicted - observed.value) > 4 * noise + 0.2 * min(observed.value, 1 - observed.value):
         raise LiftlineError(
             f"{type(fitted.estimator).__name__} predicts a rate of {predicted:.3f} where it is "
             f"{observed.value:.3f}, so its effects would be wrong. Remove any rebalancing, or "

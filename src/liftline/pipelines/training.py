@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def train(campaign: Campaign, tables: list[FeatureTable] | None = None) -> Train
     rows = load_rows(campaign, tables=tables)
     sample = rows.sample
     _check_policy(campaign, sample)
-    everyone = _cross_fit(campaign, rows.for_measuring)
+    everyone = replace(_cross_fit(campaign, rows.for_measuring), measuring=True)
     # A customer's side follows from the id alone, so no version ever trains on another's test.
     draw = draws(rows.keys, "held out")
     held = draw < settings.held_out

@@ -1,4 +1,4 @@
-"""The default outcome model: a smooth curve in each feature, then boosting on what is left.
+"""The outcome model of measurements: a smooth curve in each feature, then boosting on what is left.
 
 Boosting alone flattens strong trends. The propensity model errs in the same direction, and the
 two errors together bias a doubly robust effect by most of a standard error.
@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from liftline.inference import Sample
 from liftline.inference.arrays import Floats, Ints
 from liftline.inference.regression import regress
+from liftline.inference.sample import Sample
 
 _KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 # Scaled down, a bend is penalised more than a slope.
