@@ -43,6 +43,9 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
     campaign = load(tmp_path / "pipelines", SHORTEST + "tracking: ../tracking.yaml")
     assert campaign.experiment.table.path == tmp_path / "pipelines" / "hillstrom.csv"
     assert campaign.tracking.uri == f"sqlite:///{tmp_path}/runs.db"
+    carried = "models: [{learner: joint_t_learner, settings: {earlier: {table: a.csv}}}]"
+    (candidate,) = load(tmp_path, SHORTEST + carried).models.candidates
+    assert candidate.settings == {"earlier": {"table": str(tmp_path / "a.csv")}}
     assert campaign.project == load(tmp_path, SHORTEST).project == tmp_path
     assert load_campaign(tmp_path) == campaign
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +18,9 @@ import liftline
 from liftline.errors import LiftlineError
 from liftline.inference import stored
 from liftline.mlflow_config.deployment import Deployment, Pricing
+
+# It warns at every save where an environment has no pip, as uv's have not.
+logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
 
 MODEL_FILE = "data/deployment.liftline"
 PRICING_FILE = "pricing.json"

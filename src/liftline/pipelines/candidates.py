@@ -5,12 +5,13 @@ from __future__ import annotations
 import inspect
 import pkgutil
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from liftline.data import Spec
-from liftline.data.spec import OneOrMany
+from liftline.data.spec import OneOrMany, resolve_path
 from liftline.errors import LiftlineError, suggestion
 
 if TYPE_CHECKING:
@@ -28,6 +29,18 @@ class Candidate(Spec):
     @classmethod
     def _from_plain_name(cls, given: Any) -> Any:
         return {"learner": given} if isinstance(given, str) else given
+
+    @field_validator("settings")
+    @classmethod
+    def _from_the_naming_file(cls, settings: dict[str, Any], info: ValidationInfo) -> Any:
+        match settings.get("earlier"):
+            case str(path):
+                return settings | {"earlier": str(resolve_path(Path(path), info))}
+            case {"table": str(path), **rest}:
+                return settings | {
+                    "earlier": {"table": str(resolve_path(Path(path), info)), **rest}
+                }
+        return settings
 
 
 class Models(Spec):
