@@ -23,7 +23,7 @@ test: install
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-slow: install
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m slow
 
 lint: install
 	$(BIN)/ruff check .

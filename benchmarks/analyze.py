@@ -99,7 +99,7 @@ def _command(work: str, limit: int, table: Path, roles: dict[str, Any]) -> None:
     command = [Path(sys.executable).with_name("liftline"), "analyze", table, *flags]
     with tempfile.TemporaryDirectory() as folder:
         run = timed(lambda: subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr))
-    record(work, run.seconds, through="command", under=limit)
+    record(work, run.seconds, through="command line", under=limit)
 
 
 def hillstrom() -> None:
@@ -127,7 +127,7 @@ def large() -> None:
         write_table([table], path := Path(folder, "large.csv"))
         _command(work := "Deep-dive of a CSV file, 1M x 30", 120, path, roles)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024**2
-    record(f"{work}: memory", peak, unit="GB", through="command")
+    record(f"{work}: memory", peak, unit="GB", through="command line")
 
 
 if __name__ == "__main__":

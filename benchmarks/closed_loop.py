@@ -15,59 +15,73 @@ from liftline.features import build_table
 from liftline.pipelines.experiment import OUTCOME, experiment_tables
 from tests.closed_loop import live, true_menu
 
-CUSTOMERS, BUDGET = 40_000, 20_000
+CUSTOMERS, BUDGET = 20_000, 10_000
 
 
 def booster(rounds, depth, rate, leaf):
     return LGBMRegressor(
-        n_estimators=rounds, max_depth=depth, learning_rate=rate, min_child_samples=leaf, verbose=-1
+        n_estimators=rounds,
+        max_depth=depth,
+        learning_rate=rate,
+        min_child_samples=leaf,
+        n_jobs=1,
+        verbose=-1,
     )
 
 
-def rivals(campaign, world):
-    """Both learn from the first test and see each week's features. They hold nobody out, and are
-    told their true costs, so that they spend exactly the budget."""
-    test = experiment_tables(campaign)[0].read()
-    audience = build_table(
-        campaign.targeting.audience,
-        campaign.features,
-        campaign.state / "rivals",
-        id="customer_id",
-        as_of=world.now.to_pydatetime(),
-    ).read()
-    both = pd.get_dummies(pd.concat([test, audience])[campaign.features.names]).astype(float)
-    X, today = both.to_numpy()[: len(test)], both.to_numpy()[len(test) :]
-    offered = (test.offer != CONTROL).to_numpy()
-    response = booster(150, 4, 0.04, 160).fit(X[offered], test[OUTCOME][offered]).predict(today)
-    learner = BaseXRegressor(
-        control_outcome_learner=booster(150, 4, 0.04, 160),
-        treatment_outcome_learner=booster(150, 4, 0.04, 160),
-        control_effect_learner=booster(80, 3, 0.03, 400),
-        treatment_effect_learner=booster(80, 3, 0.03, 400),
-        control_name=CONTROL,
-    )
-    costs = true_menu(world)[1]
-    halves = {offer: np.full(len(X), 0.5) for offer in costs}
-    learner.fit(X=X, treatment=test.offer.to_numpy(), y=test[OUTCOME].to_numpy(), p=halves)
-    effects = pd.DataFrame(learner.predict(X=today, p=halves), costs.index, learner.t_groups)
+class Rivals:
+    """Both learn once, from the first test, and see each week's features. They hold nobody out,
+    and are told their true costs, so that they spend exactly the budget."""
 
-    def top_ranks(priority, offers):
-        ranked = pd.Series(offers, costs.index)[
-            pd.Series(priority, costs.index).sort_values(ascending=False).index
-        ]
-        spend = costs.stack().loc[list(ranked.items())].cumsum().to_numpy()
-        return ranked[spend <= BUDGET].reindex(costs.index)
+    columns = None
 
-    return {
-        "response": top_ranks(response, "coupon_5"),
-        "causalml": top_ranks(effects.max(axis=1), effects.idxmax(axis=1)),
-    }
+    def __call__(self, campaign, world):
+        costs = true_menu(world)[1]
+        if self.columns is None:
+            self.fit(campaign, list(costs))
+        audience = build_table(
+            campaign.targeting.audience,
+            campaign.features,
+            campaign.state / "rivals",
+            id="customer_id",
+            as_of=world.now.to_pydatetime(),
+        ).read()
+        today = pd.get_dummies(audience[campaign.features.names])[self.columns].to_numpy(float)
+        effects = self.learner.predict(X=today, p=self.halves)
+        best = self.learner.t_groups[effects.argmax(axis=1)]
+        return {
+            "response": top_ranks(self.response.predict(today), "coupon_5", costs),
+            "causalml": top_ranks(effects.max(axis=1), best, costs),
+        }
+
+    def fit(self, campaign, offers):
+        test = experiment_tables(campaign)[0].read()
+        table = pd.get_dummies(test[campaign.features.names])
+        X, y, self.columns = table.to_numpy(float), test[OUTCOME].to_numpy(), table.columns
+        offered = (test.offer != CONTROL).to_numpy()
+        leaf = len(X) // 250
+        self.response = booster(150, 4, 0.04, leaf).fit(X[offered], y[offered])
+        self.learner = BaseXRegressor(
+            control_outcome_learner=booster(150, 4, 0.04, leaf),
+            treatment_outcome_learner=booster(150, 4, 0.04, leaf),
+            control_effect_learner=booster(80, 3, 0.03, len(X) // 100),
+            treatment_effect_learner=booster(80, 3, 0.03, len(X) // 100),
+            control_name=CONTROL,
+        )
+        self.halves = {offer: np.full(len(X), 0.5) for offer in offers}
+        self.learner.fit(X=X, treatment=test.offer.to_numpy(), y=y, p=self.halves)
+
+
+def top_ranks(priority, offers, costs):
+    offers, order = pd.Series(offers, costs.index), np.argsort(-priority, kind="stable")
+    spend = costs.to_numpy()[order, costs.columns.get_indexer(offers)[order]].cumsum()
+    return offers.iloc[order[spend <= BUDGET]].reindex(costs.index)
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         seed = int(sys.argv[1]) if sys.argv[1:] else 7
-        weeks, measured = live(Path(folder), CUSTOMERS, BUDGET, seed=seed, rivals=rivals)
+        weeks, measured = live(Path(folder), CUSTOMERS, BUDGET, seed=seed, rivals=Rivals())
     columns = {
         "week": "Week",
         "version": "Champion",

@@ -61,6 +61,7 @@ def live(folder, customers, budget, *, seed, weeks=8, models=("auto",), rivals=N
             row |= {"version": result["scored_by"], "planned_spend": result["spend"]}
             row |= {"true_spend": total(costs, offers), "profit": total(gains, offers)}
             rows.append(row | {name: total(gains, chosen) for name, chosen in others.items()})
+            print(rows[-1], flush=True)
             world.advance(offers)
         world.advance(pd.Series())
         world.write(folder / "data")

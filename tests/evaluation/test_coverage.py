@@ -11,4 +11,5 @@ CASES = [
 @pytest.mark.parametrize("design", CASES)
 def test_95_percent_intervals_cover_93_to_97_percent(design):
     shares = coverage(design)
+    print(shares)
     assert all(0.93 <= share <= 0.97 for share in shares.values()), shares

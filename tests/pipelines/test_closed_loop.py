@@ -9,7 +9,6 @@ from tests.closed_loop import live
 def test_eight_weeks_on_its_own_logs(tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "PREFECT_HOME", str(tmp_path / "prefect"))
     weeks, measured = live(tmp_path, 12_000, 6000, seed=1, models=["x_learner"])
-    print(weeks, measured)
     assert (weeks.planned_spend <= 6000).all()
     assert weeks.true_spend.mean() <= 6000
     assert weeks.damaged.dropna().tolist() == ["challenger"]
