@@ -1,6 +1,5 @@
 """The one place where Spark enters. It schedules tasks, and copies its own tables to Parquet."""
 
-import atexit
 import os
 import re
 import sys
@@ -38,15 +37,12 @@ def session(master: str | None) -> Any:
         os.environ.setdefault("SPARK_LOCAL_IP", _LOOPBACK)
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     try:
-        started = builder.appName("liftline").getOrCreate()
+        return builder.appName("liftline").getOrCreate()
     except Exception as error:
         raise LiftlineError(
             f"Spark did not start: {_cause(error)}. It needs Java 17 or later, and a `master` "
             "that answers."
         ) from None
-    # Left to Java's own shutdown, Spark restarts its dying executors and prints pages of errors.
-    atexit.register(started.stop)
-    return started
 
 
 def slots(master: str | None) -> int:
