@@ -31,7 +31,7 @@ from liftline.data.place import Destination
 WINDOWS = (1, 3, 7, 14, 30, 60, 90, 180, 270)
 SIZES = {"1M": 1_000_000, "10M": 10_000_000, "100M": 100_000_000}
 TRIAL_ROWS = 14_000_000
-COMMAND = "Command line"
+COMMAND = "command line"
 
 
 def liftline(*arguments):

@@ -58,7 +58,7 @@ class Column:
             raise LiftlineError(f"The feature {self.name!r} must hold plain labels.") from error
         codes = [self._code_of.get(spelling(level), np.nan) for level in found]
         encoded = np.array([*codes, np.nan])[positions]
-        return encoded, np.count_nonzero(np.isnan(encoded) & (positions >= 0))
+        return encoded, int(np.count_nonzero(np.isnan(encoded) & (positions >= 0)))
 
     def dense(self, values: Floats) -> dict[str, Any]:
         values = np.ascontiguousarray(values)

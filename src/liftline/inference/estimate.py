@@ -31,7 +31,7 @@ class Units:
             return Units(self.weights[rows])
         return Units(self.weights[rows], np.unique(self.clusters[rows], return_inverse=True)[1])
 
-    def folds(self, count: int, seed: int, strata: Ints | None = None) -> Ints:
+    def folds(self, count: int, seed: int, strata: Ints | Mask | None = None) -> Ints:
         """A random fold for each row, even within strata. A cluster is never divided."""
         strata = np.zeros(len(self), np.intp) if strata is None else strata
         if self.clusters is not None:
@@ -52,10 +52,10 @@ class Units:
         """An estimate whose error is, to first order, the sum of `influence`."""
         informative = self.weights > 0 if among is None else among
         if self.clusters is None:
-            totals, count = influence, np.count_nonzero(informative)
+            totals, count = influence, int(np.count_nonzero(informative))
         else:
-            totals = np.bincount(self.clusters, influence)
-            count = np.count_nonzero(np.bincount(self.clusters, informative))
+            totals = np.asarray(np.bincount(self.clusters, influence), float)
+            count = int(np.count_nonzero(np.bincount(self.clusters, informative)))
         variance = totals @ totals * count / (count - 1) if count > 1 else np.inf
         return Estimate(float(value), float(np.sqrt(variance)), max(count - 1, 1), influence, self)
 

@@ -29,7 +29,7 @@ def refuse_copies(features: Features, target: Floats, what: str, *, thresholds: 
 
 
 def _enough(side: np.ndarray) -> bool:
-    return _ENOUGH <= np.count_nonzero(side) <= len(side) - _ENOUGH
+    return _ENOUGH <= int(np.count_nonzero(side)) <= len(side) - _ENOUGH
 
 
 def _varies_without_copying(values: Floats, target: Floats, thresholds: bool) -> bool:

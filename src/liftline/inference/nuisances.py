@@ -45,7 +45,7 @@ class Overlap:
         if (propensity.min(axis=0) >= np.maximum(floor, lowest)).all():
             return cls(propensity, 0, everyone)
         clipped = int((propensity < floor).any(axis=1).sum())
-        rows = (propensity >= lowest).all(axis=1)
+        rows = np.asarray((propensity >= lowest).all(axis=1))
         share = float(sample.units.shares @ rows)
         if share >= 1 - _TOLERATED_SHARE:
             rows = everyone

@@ -84,7 +84,7 @@ class Sample:
 
     @cached_property
     def arm_shares(self) -> Floats:
-        return np.bincount(self.arm, self.units.shares, len(self.arms))
+        return np.asarray(np.bincount(self.arm, self.units.shares, len(self.arms)), float)
 
     @property
     def indicators(self) -> Mask:
@@ -144,7 +144,7 @@ def refuse_shuffled(*inputs: Any) -> None:
 
 
 def _units(sample_weight: Any, groups: Any, rows: int) -> Units:
-    weights = np.ones(rows)
+    weights: Floats = np.ones(rows)
     if sample_weight is not None:
         weights = as_numbers(sample_weight, "weight", rows)
         if weights.min() < 0 or weights.max() == 0:

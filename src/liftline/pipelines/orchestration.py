@@ -86,7 +86,8 @@ def _server(home: Path, standing_port: int | None) -> Iterator[Server]:
     port = free_port(standing_port or 0)
     settings = {
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.1",
+        # Prefect rounds this down to whole seconds, and at zero its recorder fills a core.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         # By default any web page open in the user's browser could call the API.
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://{LOOPBACK}:{port}",
         "PREFECT_UI_API_URL": "/api",
