@@ -164,11 +164,12 @@ def test_a_useless_column_is_named_and_changes_nothing(frame, column, message):
 
 
 @pytest.mark.parametrize("stray", ["High", "high.", "\uff48igh"])
-def test_a_stray_spelling_of_a_category_is_named(frame, stray):
+def test_a_stray_spelling_of_a_category_is_that_category(frame, stray):
     frame["b"] = np.where(frame["b"] > 0, "high", "low")
-    frame.loc[2_000, "b"] = stray
-    with pytest.warns(LiftlineWarning, match=f"'b' holds 'high' and '{stray}'"):
-        discover(frame)
+    clean = networks.arcs(discover(frame))
+    # Were the spellings two categories, they would tie b to e.
+    frame.loc[(frame["b"] == "high") & (frame["e"] > 0), "b"] = stray
+    assert networks.arcs(discover(frame)) == clean
 
 
 def test_a_total_beside_its_parts_skips_tests_and_says_so(frame):
