@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import zipfile
@@ -99,8 +98,15 @@ def test_a_damaged_feature_table_is_built_again(campaign, damage):
 def test_a_disk_without_room(campaign, room):
     before = kept(campaign)
     done = subprocess.run(
-        [*LIFTLINE, "run", campaign.file, "--no-prefect", "--replace"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        [
+            "prlimit",
+            f"--fsize={room}",
+            *LIFTLINE,
+            "run",
+            campaign.file,
+            "--no-prefect",
+            "--replace",
+        ],
         # The limit would cut short the bytecode that other processes share.
         env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,

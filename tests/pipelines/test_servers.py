@@ -150,12 +150,13 @@ def step(name, work, *arguments):
     result = jobs.call(name, work, *arguments)
     return die() if name == sys.argv[2] else result
 
-def half_written(*arguments, whole=scoring._batches):
-    yield next(whole(*arguments))
+def half_written(parts, draft, whole=scoring.concatenate):
+    whole(parts, draft)
+    os.truncate(draft, draft.stat().st_size // 2)
     die()
 
 if sys.argv[2] == "writing":
-    scoring._batches = half_written
+    scoring.concatenate = half_written
 if sys.argv[2] == "registering":
     MlflowClient.create_model_version = die
 jobs.run(load_campaign(sys.argv[1]), step=step)

@@ -33,8 +33,10 @@ class CrossFit:
 
     @property
     def smooths(self) -> bool:
-        """With a known propensity, no error of the outcome model can bias an estimate."""
-        return self.measuring and self.sample.propensity is None
+        """With a known propensity, no error of the outcome model can bias an estimate. With
+        clusters, leaving out one row at a time would choose too weak a penalty for the spline."""
+        sample = self.sample
+        return self.measuring and sample.propensity is None and sample.units.clusters is None
 
     @cached_property
     def fold(self) -> Ints:

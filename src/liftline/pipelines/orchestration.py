@@ -34,7 +34,10 @@ def run_flow(
         from liftline.pipelines import flows
 
         for parameters in calls:
-            state = getattr(flows, name)(str(campaign.file), **parameters, return_state=True)
+            try:
+                state = getattr(flows, name)(str(campaign.file), **parameters, return_state=True)
+            finally:
+                _send_queued()
             _await_records(state.state_details.flow_run_id)
             results.append(state.result())
     return results
@@ -116,17 +119,22 @@ def _require_answer(url: str) -> None:
         ) from None
 
 
+def _send_queued() -> None:
+    """Also after Ctrl-C: left until exit, this would wait for ever on a server that has stopped."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(at_exit=False)
+    APILogWorker.drain_all(at_exit=False)
+
+
 def _await_records(flow_run_id: Any) -> None:
     """Tasks reach the server as queued events, which an early exit would lose."""
     from prefect import get_client
     from prefect.client.schemas.filters import FlowRunFilter
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
 
     from liftline.pipelines.flows import STEPS_TAKEN
 
-    EventsWorker.drain_all(at_exit=False)
-    APILogWorker.drain_all(at_exit=False)
     expected, deadline = STEPS_TAKEN.pop(str(flow_run_id), 0), time.monotonic() + _RECORDING_SECONDS
     own = FlowRunFilter(id={"any_": [flow_run_id]})
     with get_client(sync_client=True) as client:
