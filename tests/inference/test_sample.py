@@ -140,6 +140,6 @@ def test_a_column_reads_the_same_whatever_type_it_arrives_in():
 
 
 def test_accents_and_full_width_letters_do_not_tell_labels_apart():
-    cities = ["Z\u00fcrich", "Zu\u0308rich", "Paris", "\uff30aris"]
+    cities = ["Z\u00fcrich", "Zu\u0308rich", "Paris", "\uff30aris."]
     sample = Sample.of(pd.DataFrame({"city": cities}), [1, 2, 3, 5], [0, 1, 0, 1])
     assert sample.features.encoder.columns[0].levels == ("paris", "z\u00fcrich")

@@ -17,10 +17,10 @@ _YES_NO = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f"
 
 
 def spelling(label: Any) -> str:
-    """One spelling for a label, whether it arrives as 7, 7.0 or "7", or as "Web " or "web"."""
+    """One spelling for a label, whether it arrives as 7, 7.0 or "7", or as "Web " or "web."."""
     if isinstance(label, float | np.floating) and label.is_integer():
         label = int(label)
-    return folded(label)
+    return folded(label).rstrip(".")
 
 
 def as_column(values: Any, what: str, rows: int | None = None) -> pd.Series:
