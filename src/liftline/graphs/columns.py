@@ -7,7 +7,7 @@ import pandas as pd
 
 from liftline.errors import LiftlineError
 from liftline.graphs.names import find
-from liftline.text import folded
+from liftline.text import folded_label
 
 
 def select(frame: pd.DataFrame, nodes: Iterable[str]) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def _spelt_alike(column: pd.Series) -> pd.Series:
     """Each label in its commonest spelling."""
     labels = column.value_counts().index
     commonest: dict[str, object] = {}
-    spellings = {label: commonest.setdefault(folded(label).rstrip("."), label) for label in labels}
+    spellings = {label: commonest.setdefault(folded_label(label), label) for label in labels}
     return column if len(commonest) == len(labels) else column.astype(object).map(spellings)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from liftline.errors import LiftlineError, suggestion
 from liftline.inference.arrays import Floats, Ints
-from liftline.text import folded
+from liftline.text import folded_label
 
 MAX_ARMS = 50
 _YES_NO = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f": 0}
@@ -20,7 +20,7 @@ def spelling(label: Any) -> str:
     """One spelling for a label, whether it arrives as 7, 7.0 or "7", or as "Web " or "web."."""
     if isinstance(label, float | np.floating) and label.is_integer():
         label = int(label)
-    return folded(label).rstrip(".")
+    return folded_label(label)
 
 
 def as_column(values: Any, what: str, rows: int | None = None) -> pd.Series:

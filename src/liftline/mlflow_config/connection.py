@@ -13,8 +13,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from liftline.data import atomic_path
 from liftline.data.credentials import without_passwords
+from liftline.data.place import SQLITE
 from liftline.errors import ServiceError
-from liftline.mlflow_config.profile import SQLITE, STATE_FOLDER, Tracking
+from liftline.mlflow_config.profile import STATE_FOLDER, Tracking
 
 # It prints a traceback for each database error that it then raises.
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)

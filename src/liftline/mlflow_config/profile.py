@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import Field, ValidationInfo, field_validator
 
 from liftline.data import Spec
+from liftline.data.place import SQLITE
 
 STATE_FOLDER = ".liftline"
-SQLITE = "sqlite:///"
 
 
 class Tracking(Spec):

@@ -56,7 +56,7 @@ class UpliftModel(BaseEstimator):
         known probabilities, per arm or per row. Rows of one of the `groups` stay in one fold.
         """
         sample = self._sample(X, y, treatment, propensity, sample_weight, groups)
-        return self.fit_shared(self._cross_fit(sample))
+        return self.fit_shared(self._own_cross_fit(sample))
 
     def fit_shared(self, crossfit: CrossFit) -> Self:
         """Learn from a sample whose nuisances other models may be using too."""
@@ -145,6 +145,10 @@ class UpliftModel(BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         return CrossFit(sample, self.outcome_model, self.propensity_model, self.folds, int(seed))
+
+    def _own_cross_fit(self, sample: Sample) -> CrossFit:
+        """Nuisances that no other model will use, so a learner may settle for less."""
+        return self._cross_fit(sample)
 
     def _encode(self, X: Any) -> Features:
         self._require_fitted()

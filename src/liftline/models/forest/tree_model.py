@@ -3,32 +3,21 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 
-from liftline.inference import CrossFit
+from liftline.inference import CrossFit, Sample
 from liftline.inference.nuisances import Residuals
 from liftline.models.intervals import IntervalModel
 
 
 class TreeModel(IntervalModel):
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        treatment: Any,
-        *,
-        propensity: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-    ) -> Self:
-        """As `UpliftModel.fit`, with a quicker default centring if the propensity is known."""
-        sample = self._sample(X, y, treatment, propensity, sample_weight, groups)
+    def _own_cross_fit(self, sample: Sample) -> CrossFit:
+        """A quicker default centring, if the propensity is known."""
         crossfit = self._cross_fit(sample)
         if sample.propensity is not None and self.outcome_model is None and self.folds is None:
-            crossfit = Uncentred(sample, seed=crossfit.seed)
-        return self.fit_shared(crossfit)
+            return Uncentred(sample, seed=crossfit.seed)
+        return crossfit
 
 
 class Uncentred(CrossFit):
