@@ -15,7 +15,6 @@ from benchmarks.measure import timed
 from benchmarks.results import record
 from liftline.data.shop import Shop
 from liftline.pipelines.loading import load_campaign
-from liftline.pipelines.promotion import registry_of
 from liftline.pipelines.servers import free_port
 from liftline.pipelines.serving import Release
 from tests.projects import LIFTLINE, background, command, until
@@ -55,7 +54,7 @@ def stages(folder, decided, environment):
 
 
 def in_process(campaign, table):
-    release = Release.current(registry_of(campaign))
+    release = Release.current(campaign.registry)
     one, million = table[:1], pd.concat([table] * 25, ignore_index=True)
     answer, prices = release.deployment.answer, release.pricing
     record(

@@ -158,10 +158,9 @@ def training(folder):
     record(f"{work}: memory", run.result[1], unit="GB", through=COMMAND, under=8)
 
     from liftline.pipelines.loading import load_campaign
-    from liftline.pipelines.promotion import registry_of
 
     result, table = run.result[0], next(pq.ParquetFile(file).iter_batches(500_000)).to_pandas()
-    model = registry_of(load_campaign(campaign)).load(result["version"])
+    model = load_campaign(campaign).registry.load(result["version"])
     predicted, effect = model.answer(table).iloc[:, 0], table.effect
     truths = {
         "Average effect": (

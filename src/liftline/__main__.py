@@ -1,3 +1,18 @@
+"""The `liftline` process."""
+
+import gc
+
 from liftline.cli import main
 
-raise SystemExit(main())
+
+def run() -> int:
+    # Libraries make a million lasting objects as they load. Searching those for garbage, again
+    # and again and then at exit, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(run())

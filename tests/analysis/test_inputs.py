@@ -17,7 +17,7 @@ def test():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"outcome": "why"}, "no column 'why'"),
+        ({"outcome": "why"}, "No column is named 'why'"),
         ({"features": ["thirft"]}, "Did you mean 'thrift'"),
         ({"features": ["y"]}, "'y' is the treatment or an outcome"),
         ({"segments": ["arm = email"]}, "'arm' is the treatment or an outcome"),

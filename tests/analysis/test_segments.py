@@ -9,9 +9,9 @@ from statsmodels.stats.multitest import multipletests
 from liftline.analysis import analyze
 from liftline.analysis.drivers import linear_projection
 from liftline.analysis.levels import Levels
-from liftline.analysis.multiplicity import holm
 from liftline.inference import Sample
 from liftline.inference.encoding import Features
+from liftline.numerics.multiplicity import holm
 from tests.analysis import scenarios
 
 quickly = settings(derandomize=True, deadline=None, max_examples=40)

@@ -173,6 +173,19 @@ def test_filters_read_values_as_their_column_does_and_text_stays_text(build):
     assert FeatureSet.model_validate(build.features.model_dump(mode="json")) == build.features
 
 
+def test_a_label_is_one_label_however_events_spell_it(build):
+    channels = ["Web", " web ", "WEB.", "App"]
+    orders = pd.DataFrame({"id": "007", "at": datetime(2025, 3, 1), "channel": channels})
+    counted = {"events": "orders", "stats": "count"}
+    aggregates = [
+        counted | {"where": {"channel": "wEb"}},
+        counted | {"where": {"channel": {"none_of": "Web"}}},
+        {"events": "orders", "column": "channel", "stats": "distinct"},
+    ]
+    table = build(orders=orders, features={"aggregates": aggregates})
+    assert table.read()[build.features.names].iloc[0].tolist() == [3, 1, 2]
+
+
 def test_attributes_need_one_row_for_each_id(build, tmp_path):
     features = {
         "attributes": {"people": {"table": "people.csv", "id": "id", "columns": ["age"]}},

@@ -64,7 +64,7 @@ def test_a_linear_fit_matches_least_squares():
     frame = SHOP.sample(2_000, random_state=2)
     model = StructuralModel.fit(SHOP.graph, frame.rename(columns=str.upper))
     paths = model.path_coefficients().query("effect == 'spend'")
-    twin = smf.ols("spend ~ region + offer + visits", frame).fit(cov_type="HC1")
+    twin = smf.ols("spend ~ region + offer + visits", frame).fit(cov_type="HC2")
     assert paths["value"].tolist() == pytest.approx(twin.params.tolist()[1:])
     assert paths["std_error"].tolist() == pytest.approx(twin.bse.tolist()[1:])
     slope = smf.ols("visits ~ offer", frame).fit().params.iloc[1]
@@ -88,7 +88,7 @@ def test_a_boosted_fit_recovers_curved_mechanisms():
 def test_mistakes_are_named():
     frame = SCHOOL.sample(50, random_state=0)
     for call, message in [
-        (lambda: StructuralModel({"y": Linear({"x": 1})}), "no mechanism named 'x'"),
+        (lambda: StructuralModel({"y": Linear({"x": 1})}), "No mechanism is named 'x'"),
         (lambda: StructuralModel.fit(CausalGraph.parse("x -> y; x <-> y"), frame), "hidden common"),
         (lambda: StructuralModel.fit(SCHOOL.graph, frame.assign(h=2 * frame["x"])), "told apart"),
         (lambda: StructuralModel.fit(SCHOOL.graph, frame.shift()), "is empty in 1 of 50"),

@@ -12,7 +12,6 @@ import pytest
 from liftline.cli import main
 from liftline.mlflow_config.registry import CHAMPION
 from liftline.pipelines import jobs
-from liftline.pipelines.promotion import registry_of
 from tests.projects import LIFTLINE, background, command, shop, until
 
 CUSTOMERS = 3000
@@ -29,7 +28,7 @@ def campaign(tmp_path_factory):
 
 def kept(campaign):
     files = [campaign.project / "send.csv", *(campaign.output / "decisions").iterdir()]
-    return registry_of(campaign).holder(CHAMPION), {file: file.read_bytes() for file in files}
+    return campaign.registry.holder(CHAMPION), {file: file.read_bytes() for file in files}
 
 
 def assert_survives(campaign, capsys, file, damage, job, cause):
@@ -122,7 +121,7 @@ def test_a_tracking_database_that_was_cut_short_in_the_making(tmp_path, monkeypa
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    registry = registry_of(shop(tmp_path, 100))
+    registry = shop(tmp_path, 100).registry
     with monkeypatch.context() as patch:
         patch.setattr("alembic.op.create_table", interrupted)
         with pytest.raises(KeyboardInterrupt):
@@ -139,6 +138,6 @@ def test_ctrl_c_in_a_flow(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
     assert "Traceback" not in log.read_text()
-    assert registry_of(campaign).holder(CHAMPION) is None
+    assert campaign.registry.holder(CHAMPION) is None
     assert not list(campaign.output.rglob("*.parquet"))
     assert len(pd.read_parquet(command("run", campaign.file)[0]["scores"])) == CUSTOMERS

@@ -8,8 +8,8 @@ import yaml
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit, Sample
 from liftline.pipelines import forecasts, jobs, training
-from liftline.pipelines.experiment import load_rows
 from liftline.pipelines.grading import THIS_POLICY, grade
+from liftline.pipelines.rows import load_rows
 from liftline.pipelines.sampling import fair_shares, sample_rows
 from tests.projects import edit, shop
 

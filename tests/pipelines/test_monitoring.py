@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from liftline.inference import Units
-from liftline.mlflow_config.deployment import Pricing
 from liftline.pipelines.experiment import OUTCOME
 from liftline.pipelines.ledger import ScoringRun
 from liftline.pipelines.monitoring import realised
 from liftline.targeting import Policy
 from liftline.targeting.decisions import Lottery
+from liftline.targeting.policy import Pricing
 
 
 def test_realised_profit_covers_the_truth_though_the_predictions_are_wrong():

@@ -14,7 +14,6 @@ import pytest
 from liftline.features import build_table
 from liftline.mlflow_config.registry import CHAMPION
 from liftline.pipelines import jobs
-from liftline.pipelines.promotion import registry_of
 from liftline.pipelines.servers import free_port, running
 from tests.projects import LIFTLINE, background, command, shop, until
 
@@ -171,7 +170,7 @@ def test_a_run_killed_at_any_stage_leaves_nothing_partial(tmp_path):
             [sys.executable, "-c", KILLED, campaign.file, stage], capture_output=True
         )
         assert done.returncode == -signal.SIGKILL, done.stderr
-        assert registry_of(campaign).holder(CHAMPION) is None
+        assert campaign.registry.holder(CHAMPION) is None
         logs = list((campaign.output / "decisions").glob("[!.]*"))
         assert [len(pd.read_parquet(log)) for log in logs] == ([] if stage in stages else [3000])
         assert (tmp_path / "send.csv").exists() == (stage == "Exporting")

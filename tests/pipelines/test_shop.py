@@ -15,9 +15,8 @@ from liftline.data.shop import Shop
 from liftline.errors import LiftlineError
 from liftline.features import build_table
 from liftline.pipelines import jobs
-from liftline.pipelines.experiment import load_rows
 from liftline.pipelines.loading import load_campaign
-from liftline.pipelines.promotion import registry_of
+from liftline.pipelines.rows import load_rows
 from liftline.pipelines.serving import create_app
 from tests.projects import edit, shop
 
@@ -92,7 +91,7 @@ def test_http_answers_equal_batch_answers(campaign, tmp_path):
     records = json.loads(
         raw_features(campaign, tmp_path).to_json(orient="records", double_precision=15)
     )
-    with TestClient(create_app(registry_of(campaign))) as client:
+    with TestClient(create_app(campaign.registry)) as client:
 
         def post(**body):
             return client.post("/invocations", json=body)
@@ -162,7 +161,7 @@ def test_stale_empty_or_broken_inputs_stop_the_export(campaign, table, damage, m
 
 
 def test_a_damaged_challenger_waits_and_aliases_move_by_hand(campaign):
-    registry, before = registry_of(campaign), decisions(jobs.score(campaign))
+    registry, before = campaign.registry, decisions(jobs.score(campaign))
     orders = campaign.features.model_dump(mode="json", include={"events"})
     poor = orders | {"aggregates": [{"events": "orders", "stats": ["tenure"]}]}
     damaged = edit(campaign.file, features=poor, models=["x_learner"], targeting={"rules": None})

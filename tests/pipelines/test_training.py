@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from liftline.errors import LiftlineError
-from liftline.pipelines.experiment import load_rows
 from liftline.pipelines.grading import grade
 from liftline.pipelines.records import findings
+from liftline.pipelines.rows import load_rows
 from liftline.pipelines.training import train
 from tests.projects import flat
 from tests.simulate import campaign as simulated

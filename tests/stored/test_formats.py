@@ -10,10 +10,10 @@ import pytest
 from liftline.data.workers import LOCAL
 from liftline.features.store import recall
 from liftline.inference import stored
-from liftline.mlflow_config.deployment import Pricing
 from liftline.models import LEARNERS, load
-from liftline.pipelines.experiment import load_rows
 from liftline.pipelines.ledger import Ledger
+from liftline.pipelines.rows import load_rows
+from liftline.targeting.policy import Pricing
 from tests.projects import shop
 
 FORMATS = sorted(Path(__file__).parent.glob("format_*"))

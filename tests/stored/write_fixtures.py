@@ -12,7 +12,6 @@ import pandas as pd
 
 from liftline.models import LEARNERS, Boosting
 from liftline.pipelines import jobs
-from liftline.pipelines.promotion import registry_of
 from tests.projects import shop
 from tests.simulate import campaign as simulated
 
@@ -44,7 +43,7 @@ def project(folder):
             shutil.copytree(campaign.output / part, folder / "output" / "coupons" / part)
         for name in ("deployment.liftline", "pricing.json"):
             shutil.copy(next(campaign.state.rglob(name)), folder)
-        registry = registry_of(campaign)
+        registry = campaign.registry
         answers = registry.load(1).answer(pd.read_parquet(table)[:20], registry.pricing(1))
         answers.to_parquet(folder / "answers.parquet")
 

@@ -68,13 +68,13 @@ def test_logged_probabilities_are_the_true_frequencies():
 def test_policy_values_cover_the_truth():
     rng, limits = np.random.default_rng(0), np.array([8000, np.inf, np.inf])
     units = Units(np.ones(len(MENU)))
-    plan = Valuation(MENU, MENU, units, 30_000).plan(limits)
-    gain, spend = (10 * values.sum() for values in MENU.of(plan.arm))
+    arm, _ = Valuation(MENU, MENU, units, 30_000).plan(limits)
+    gain, spend = (10 * values.sum() for values in MENU.of(arm))
     assert 7950 < spend <= 8000
     covered = []
     for _ in range(400):
         noisy = Menu(MENU.gains + rng.normal(0, 8, MENU.gains.shape), MENU.costs)
-        low, high = Valuation(MENU, noisy, units, 30_000).value(plan.arm)[0].interval()
+        low, high = Valuation(MENU, noisy, units, 30_000).value(arm)[0].interval()
         covered.append(low < gain < high)
     assert 0.93 <= np.mean(covered) <= 0.97
 
@@ -82,7 +82,7 @@ def test_policy_values_cover_the_truth():
 def test_rivals_spend_what_the_plan_does_and_the_curve_rises_to_the_best_budget():
     valuation = Valuation(MENU, MENU, Units(np.ones(len(MENU))), len(MENU))
     limits = np.array([800, np.inf, np.inf])
-    arm = valuation.plan(limits).arm
+    arm, _ = valuation.plan(limits)
     by_response = valuation.by_response(arm, IDS.to_numpy(float))
     for gain, spend in (valuation.at_random(arm), valuation.value(by_response)):
         assert spend.value == pytest.approx(800, abs=5)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from liftline.inference import Units
-from liftline.targeting.allocation import plan_for, solve
+from liftline.targeting.allocation import plan_for
 from liftline.targeting.blending import best_blend
 from liftline.targeting.menu import Menu
 from liftline.targeting.value import Valuation
@@ -52,7 +52,7 @@ def test_parts_give_the_optimum_and_most_rows_never_leave_them(shape, limits):
     plan = plan_for(parts, limits)
     assert max(parts.gathered) < ROWS / 4
     arm = np.concatenate(parts.map(plan.arms))
-    np.testing.assert_array_equal(arm, solve(menu, limits).arm)
+    np.testing.assert_array_equal(arm, plan_for(menu, limits).arms(menu))
     assert (menu.used(arm) <= limits).all()
     assert menu.totals(arm).gain == pytest.approx(best_blend(menu, limits).gain, rel=1e-4)
 
@@ -64,7 +64,7 @@ def test_a_weighted_row_counts_as_that_many_customers_and_is_no_likelier_to_be_c
     best, _ = optimum(*copies, 2500, {0: 600})
     menu = Menu(gains.to_numpy(), costs.to_numpy())
     valuation = Valuation(menu, menu, Units(sizes / sizes.mean()), sizes.sum())
-    arm = valuation.plan(np.array([2500, 600, np.inf])).arm
+    arm, _ = valuation.plan(np.array([2500, 600, np.inf]))
     gain, spend = valuation.value(arm)
     assert 0.998 * best < gain.value <= best
     assert spend.value <= 2500

@@ -30,5 +30,5 @@ def test_rules_read_as_they_apply():
     gains = pd.DataFrame({"email": np.where((X.channel == "app") == X.member, 1.0, -1.0)})
     tree = PolicyTree().fit(X, gains)
     assert (tree.predict(X).notna() == (gains.email > 0)).all()
-    assert "if channel is app, and member > 0: email" in str(tree).splitlines()
+    assert "if channel = app and member > 0: email" in str(tree).splitlines()
     assert str(PolicyTree().fit(X, gains - 5)) == "always: no offer"

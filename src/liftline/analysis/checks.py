@@ -13,9 +13,10 @@ from scipy import special
 from liftline.analysis.effects import Effect, OutcomeFit, direction
 from liftline.analysis.experiment import Experiment
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints
-from liftline.inference.labels import spelling
-from liftline.report.wording import listed, number, percent, probability, with_interval
+from liftline.names import listed
+from liftline.numerics.arrays import Floats, Ints
+from liftline.report.wording import number, percent, probability, with_interval
+from liftline.text import spelling
 
 Status = Literal["passed", "note", "doubtful", "failed"]
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from liftline.analysis.heterogeneity import Heterogeneity
-from liftline.analysis.multiplicity import LEVEL, holm
 from liftline.analysis.segments import Segment
+from liftline.numerics.multiplicity import LEVEL, holm
 
 
 def judge_differences(

@@ -9,7 +9,7 @@ import numpy as np
 
 from liftline.analysis.effects import OutcomeFit, summary
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats, Mask, Rows
+from liftline.numerics.arrays import Floats, Mask, Rows
 
 # With fewer than this in an arm, on either side, a difference is too far from normal to test.
 MIN_UNITS = 20
@@ -30,11 +30,7 @@ class Contrast:
 
     def smallest_arm(self, among: Mask) -> int:
         """The independent units of the smaller arm."""
-        clusters = self.units.clusters
-        counted = (among & arm for arm in self._arms)
-        if clusters is not None:
-            counted = (np.bincount(clusters, rows) for rows in counted)
-        return int(min(map(np.count_nonzero, counted)))
+        return min(self.units.count(among & arm) for arm in self._arms)
 
     def room(self, among: Mask | None = None) -> float:
         """How many times over these rows hold the least that can be tested."""

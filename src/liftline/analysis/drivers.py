@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from liftline.analysis.effects import OutcomeFit
 from liftline.analysis.levels import Levels
-from liftline.analysis.multiplicity import holm
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.boosting import BoostedTrees
 from liftline.inference.predictors import Predictor
+from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.linear import LinearFit
+from liftline.numerics.multiplicity import holm
 
 _EXPLAINED_ROWS = 5_000
 _PLOTTED_FEATURES = 3
@@ -69,8 +69,7 @@ def _dependence(levels: Levels, rows: Ints, shap: Floats) -> pd.DataFrame:
 def linear_projection(sample: Sample, gains: Floats) -> pd.DataFrame | None:
     """The regression of the effect on the features, or None if they are too many for the rows."""
     units, names = sample.units, sample.features.dense_names
-    count = len(sample) if units.clusters is None else units.clusters.max() + 1
-    if len(names) > min(_MAX_TERMS, count / _UNITS_A_TERM):
+    if len(names) > min(_MAX_TERMS, units.count() / _UNITS_A_TERM):
         return None
     dense = sample.features.dense
     # A term that a few rows decide would have a standard error that is far too small.
@@ -80,24 +79,12 @@ def linear_projection(sample: Sample, gains: Floats) -> pd.DataFrame | None:
     terms = np.flatnonzero(np.array(rarer) >= min(_MIN_TERM_ROWS, len(sample) / 10))
     if not len(terms):
         return None
-    centred = dense[:, terms]
-    centred -= units.shares @ centred
-    spread = np.sqrt(np.einsum("ij,ij,i->j", centred, centred, units.shares)).clip(1e-300)
-    centred /= spread
-    gram = (centred.T * units.shares) @ centred
-    # Of terms that repeat each other, one is kept.
-    triangle, order = linalg.qr(gram, mode="r", pivoting=True)
-    kept = np.sort(order[np.abs(np.diag(triangle)) > 1e-8])
-    inverse = np.zeros_like(gram)
-    inverse[np.ix_(kept, kept)] = np.linalg.inv(gram[np.ix_(kept, kept)])
-    slopes = inverse @ (centred.T @ (units.shares * gains))
-    errors = units.shares * (gains - units.shares @ gains - centred @ slopes)
+    design = np.ones((len(sample), 1 + len(terms)), order="F")
+    np.subtract(dense[:, terms], (units.shares @ dense)[terms], out=design[:, 1:])
+    kept, fit = LinearFit.without_repeats(design, gains, units.weights, leading=1)
     table = []
-    for place in kept:
-        influence = centred @ inverse[place] * errors
-        slope = units.estimate(float(slopes[place]), influence) * (1 / spread[place])
-        table.append(
-            {"term": names[terms[place]], **slope.columns("slope"), "p_value": slope.p_value}
-        )
+    for term, pick in zip(terms[kept[1:] - 1], np.eye(len(kept))[1:], strict=True):
+        slope = units.estimate(float(pick @ fit.coefficients), fit.influence(pick))
+        table.append({"term": names[term], **slope.columns("slope"), "p_value": slope.p_value})
     frame = pd.DataFrame(table)
     return frame.assign(adjusted_p_value=holm(frame["p_value"].tolist()))

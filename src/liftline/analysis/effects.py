@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit, Estimate, Nuisances, Sample, Scores
-from liftline.inference.arrays import Ints, Mask
+from liftline.numerics.arrays import Ints, Mask
 
 _POWER = 0.8
 

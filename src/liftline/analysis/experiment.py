@@ -13,12 +13,12 @@ import pandas as pd
 from liftline.analysis.levels import Levels
 from liftline.analysis.naming import Comparison, Header
 from liftline.data import Source, read_table
-from liftline.data.spellings import FALSE_WORDS, TRUE_WORDS
 from liftline.errors import LiftlineError
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats, Ints, Mask
-from liftline.inference.labels import encode_outcome, spelling
+from liftline.inference.labels import encode_outcome
 from liftline.inference.leaks import refuse_copies
+from liftline.numerics.arrays import Floats, Ints, Mask
+from liftline.text import spelling, truth
 
 
 @dataclass(frozen=True)
@@ -191,8 +191,8 @@ def _outcome(values: pd.Series, positive: Any, first: bool) -> Floats:
     if positive is not None and not first:
         words = () if pd.api.types.is_numeric_dtype(values) else values.unique()
         positive = positive if spelling(positive) in map(spelling, words) else None
-    if pd.api.types.is_bool_dtype(values) and spelling(positive) in TRUE_WORDS + FALSE_WORDS:
-        positive = spelling(positive) in TRUE_WORDS  # the reader has made yes and no booleans
+    if pd.api.types.is_bool_dtype(values) and truth(positive) is not None:
+        positive = truth(positive)  # the reader has made yes and no booleans
     try:
         # Gaps borrow a value, so that a bad cell is still reported by its own row number.
         filled = values.fillna(values.iloc[present.argmax()])

@@ -12,13 +12,12 @@ from liftline.analysis.contrast import Contrast
 from liftline.analysis.drivers import Drivers, linear_projection
 from liftline.analysis.effects import OutcomeFit, summary
 from liftline.analysis.levels import Levels
-from liftline.analysis.multiplicity import p_above_zero
 from liftline.evaluation import Ranking, calibration_slope
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.boosting import effect_boosting
 from liftline.inference.predictors import Predictor
 from liftline.inference.regression import regress
+from liftline.numerics.arrays import Floats, Ints
 
 _PARTS = 4
 _MIN_ROOM = 4
@@ -45,7 +44,9 @@ class Heterogeneity:
 
     @property
     def p_value(self) -> float:
-        return p_above_zero(self.slope) if self.slope else 1.0
+        if self.slope is None:
+            return 1.0
+        return self.slope.p_value / 2 if self.slope.value > 0 else 1 - self.slope.p_value / 2
 
     def to_dict(self) -> dict[str, Any]:
         tables = {"groups": self.groups, "curve": self.curve, "projection": self.projection}

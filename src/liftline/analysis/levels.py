@@ -9,9 +9,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from liftline.inference.arrays import Floats, Mask
+from liftline.inference.conditions import among, code_names, in_range, or_missing, presence, written
 from liftline.inference.encoding import MAX_CODES, Column
-from liftline.inference.labels import spelling
+from liftline.numerics.arrays import Floats, Mask
+from liftline.numerics.categories import label_codes
+from liftline.text import spelling
 
 _STEPS = 20
 _SAMPLED_ROWS = 50_000
@@ -37,17 +39,16 @@ class Levels:
     ranges: bool = False
 
     @classmethod
-    def of(cls, column: Column, values: Floats, written: pd.Series) -> Levels:
+    def of(cls, column: Column, values: Floats, given: pd.Series) -> Levels:
         gaps = np.isnan(values)
         if column.codes:
-            spelt = {spelling(level): str(level).strip() for level in written.unique()[::-1]}
-            labels = [spelt[level] for level in column.levels[:MAX_CODES]]
-            if len(column.levels) > MAX_CODES:
-                labels[-1] = "a rare value"
+            spelt = {spelling(label): str(label).strip() for label in label_codes(given)[1]}
+            labels = [spelt.get(name, name) for name in code_names(column)]
             codes = np.where(gaps, len(labels), values)
             return cls(column.name, codes.astype(np.uint8), labels, ordered=False)
         tops, ranges = _tops(values[~gaps])
-        labels = [_written(top, column.kind, written.dtype.kind) for top in tops]
+        yes_no = given.dtype.kind == "b"
+        labels = [str(bool(top)).lower() if yes_no else written(top, column) for top in tops]
         codes = np.where(gaps, len(labels), np.searchsorted(tops, values))
         return cls(column.name, codes.astype(np.uint8), labels, ordered=True, ranges=ranges)
 
@@ -66,7 +67,7 @@ class Levels:
             common = np.flatnonzero(self.counts[:count] >= least).tolist()
             rare_rows = self.counts[:count].sum() - self.counts[common].sum()
             kinds = count if rare_rows >= least else len(common)
-            lists = (combinations(common[:among], size) for size, among in _LISTED)
+            lists = (combinations(common[:most], size) for size, most in _LISTED)
             chosen = [levels for each in lists for levels in each if 2 * len(levels) <= kinds]
         if self.counts[count]:
             chosen += [(count,), *((*levels, count) for levels in chosen)]
@@ -86,18 +87,15 @@ class Levels:
 
     def wording(self, condition: Mask, name: str | None = None) -> str:
         name = self.name if name is None else name
-        chosen, others = np.flatnonzero(condition[:-1]), np.flatnonzero(~condition[:-1])
-        if not len(chosen) or not len(others):
-            return f"{name} is {'known' if len(chosen) else 'missing'}"
-        gaps = " (or missing)" if condition[-1] and self.counts[-1] else ""
-        if not self.ordered and len(chosen) > max(len(others), 2):
-            return f"{name} is not {' or '.join(self.labels[level] for level in others)}{gaps}"
+        chosen = np.flatnonzero(condition[:-1])
+        if len(chosen) in (0, len(self.labels)):
+            return presence(name, bool(len(chosen)))
         if not self.ordered or (len(chosen) == 1 and not self.ranges):
-            return f"{name} = {' or '.join(self.labels[level] for level in chosen)}{gaps}"
-        above, top = self.labels[chosen[0] - 1], self.labels[chosen[-1]]
-        if chosen[-1] == len(self.labels) - 1:
-            return f"{name} > {above}{gaps}"
-        return f"{above} < {name} <= {top}{gaps}" if chosen[0] else f"{name} <= {top}{gaps}"
+            text = among(name, self.labels, condition[:-1])
+        else:
+            ends = [None, *self.labels[:-1], None]
+            text = in_range(name, ends[chosen[0]], ends[chosen[-1] + 1])
+        return or_missing(text, bool(condition[-1] and self.counts[-1]))
 
 
 def _tops(values: Floats) -> tuple[Floats, bool]:
@@ -114,9 +112,3 @@ def _roundest(low: float, middle: float, high: float) -> float:
     """`middle` with as few digits as keep it between its neighbours."""
     rounded = (round(float(middle), digits) for digits in range(-12, 13))
     return next((value for value in rounded if low <= value <= high), middle) + 0.0
-
-
-def _written(value: float, kind: str, stored_as: str) -> str:
-    if kind == "time" and np.isfinite(value):
-        return str(pd.Timestamp(value, unit="D").round("s")).removesuffix(" 00:00:00")
-    return str(bool(value)).lower() if stored_as == "b" else f"{value:.15g}"

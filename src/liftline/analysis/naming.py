@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError, suggestion
-from liftline.inference.arrays import Mask
 from liftline.inference.encoding import MAX_CODES, Features
-from liftline.text import folded
+from liftline.names import find, match
+from liftline.numerics.arrays import Mask
 
 _OPERATORS = {
     "<=": operator.le,
@@ -53,17 +53,12 @@ class Header:
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
-        self._by_spelling = {folded(name): name for name in names}
 
     def __contains__(self, name: str) -> bool:
-        return folded(name) in self._by_spelling
+        return match(name, self._names) is not None
 
     def column(self, name: str) -> str:
-        if name not in self:
-            raise LiftlineError(
-                f"The table has no column {name!r}. {suggestion(name, self._names)}"
-            )
-        return name if name in self._names else self._by_spelling[folded(name)]
+        return find(name, self._names, "column")
 
     def metric(self, text: str) -> tuple[str, ...]:
         """One column, or the two of a ratio such as `spend/orders`."""

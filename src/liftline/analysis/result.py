@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import html
 import json
-import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -18,10 +16,11 @@ from liftline.analysis.effects import Effect
 from liftline.analysis.heterogeneity import Heterogeneity
 from liftline.analysis.segments import Segment
 from liftline.analysis.verdict import verdict
-from liftline.data import atomic_path
+from liftline.data import write_text
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats, Ints
+from liftline.numerics.arrays import Floats, Ints
+from liftline.report.json import as_json
 
 FORMAT_VERSION = 1
 
@@ -69,7 +68,7 @@ class Analysis:
         """Plain data that JSON can hold. A number that is not known is None."""
         outcomes: dict[str, dict[Any, Any]] = {}
         for effect in self.averages:
-            outcomes.setdefault(effect.outcome, {})[effect.offer] = effect.to_dict()
+            outcomes.setdefault(effect.outcome, {})[str(effect.offer)] = effect.to_dict()
         content = {
             "format_version": FORMAT_VERSION,
             "verdict": self.verdict,
@@ -77,17 +76,19 @@ class Analysis:
             "control": str(next(iter(self.arms))),
             "outcome": self.averages[0].outcome,
             "clustered_by": self.clustered_by,
-            "effects": {offer: effect.to_dict() for offer, effect in self.effects.items()},
+            "effects": {str(offer): effect.to_dict() for offer, effect in self.effects.items()},
             "segments": [segment.to_dict() for segment in self.segments],
             "checks": list(map(asdict, self.checks)),
             "outcomes": outcomes,
             "segment_outcome": self.studied,
-            "heterogeneity": {offer: each.to_dict() for offer, each in self.heterogeneity.items()},
+            "heterogeneity": {
+                str(offer): each.to_dict() for offer, each in self.heterogeneity.items()
+            },
             "tested_segments": [segment.to_dict() for segment in self.tested_segments],
-            "bounds": self.bounds,
+            "bounds": {str(offer): bounds for offer, bounds in self.bounds.items()},
             "balance": None if self.balance is None else self.balance.to_dict("records"),
         }
-        return _plain(content)
+        return dict(json.loads(as_json(content)))
 
     @cached_property
     def html(self) -> str:
@@ -100,22 +101,20 @@ class Analysis:
         """Write the report as .html, or its data as .json."""
         path = report_path(path)
         as_data = path.suffix.lower() == ".json"
-        text = json.dumps(self.to_dict(), indent=2) if as_data else self.html
-        with atomic_path(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+        text = as_json(self.to_dict(), indent=2) if as_data else self.html
+        write_text(text, path)
         return path
 
     def log(self, tracking_uri: str | None = None, *, name: str = "analysis") -> str:
         """Log the report and the effects to MLflow; by default, to the current folder's store."""
         from liftline.mlflow_config.profile import Tracking
-        from liftline.mlflow_config.tracking import log_report
+        from liftline.mlflow_config.tracking import Record, log_run
 
         metrics = {"differing_segments": float(len(self.segments))}
         for effect in self.averages:
             metrics |= effect.estimate.columns(f"effect_{effect.outcome}_{effect.offer}")
-        with TemporaryDirectory() as folder:
-            page = self.save(Path(folder, "report.html"))
-            return log_report(Tracking(uri=tracking_uri or None), Path.cwd(), name, page, metrics)
+        record = Record("analyze", metrics=metrics, files={"report.html": self.html})
+        return log_run(Tracking(uri=tracking_uri or None), Path.cwd(), name, record)
 
     def __repr__(self) -> str:
         return "\n".join(self.verdict)
@@ -131,13 +130,3 @@ def report_path(path: str | Path) -> Path:
     if Path(path).suffix.lower() not in (".html", ".htm", ".json"):
         raise LiftlineError(f"Cannot write {path}: a report's name ends in .html or .json.")
     return Path(path).resolve()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)

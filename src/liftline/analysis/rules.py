@@ -9,7 +9,7 @@ import numpy as np
 
 from liftline.analysis.levels import Levels
 from liftline.inference import Units
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.numerics.arrays import Floats, Ints, Mask
 
 MAX_RULES = 3
 MAX_CONDITIONS = 3

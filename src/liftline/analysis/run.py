@@ -21,17 +21,16 @@ from liftline.analysis.effects import (
 )
 from liftline.analysis.experiment import Experiment, Roles, header_of
 from liftline.analysis.heterogeneity import Heterogeneity, heterogeneity
-from liftline.analysis.multiplicity import holm
 from liftline.analysis.result import Analysis
 from liftline.analysis.segments import discovered_segments, named_segments
 from liftline.data import Source
 from liftline.errors import LiftlineError
 from liftline.inference import Sample
-from liftline.inference.arrays import Mask
 from liftline.inference.balance import balance
-from liftline.inference.labels import spelling
-
-_RANDOMIZED = ("randomized", "randomised")
+from liftline.names import as_names
+from liftline.numerics.arrays import Mask
+from liftline.numerics.multiplicity import holm
+from liftline.text import means_randomized, spelling
 
 
 def analyze(
@@ -61,26 +60,25 @@ def analyze(
     a rule, `age > 30 and channel = web`. `split` gives each arm's planned share. `propensity` is
     as the models take it, or names the column that holds the chance of the one offer.
     """
-    if spelling(assignment) not in (*_RANDOMIZED, "observational"):
+    if not means_randomized(assignment) and spelling(assignment) != "observational":
         raise LiftlineError(f"`assignment` is randomized or observational; got {assignment!r}.")
     if random_state < 0:
         raise LiftlineError(f"The seed is a whole number of at least 0; got {random_state}.")
     if hasattr(table, "to_pandas"):  # pyarrow and Polars
         table = table.to_pandas()
     table = table if isinstance(table, pd.DataFrame) else Source.of(table)
-    worded = isinstance(propensity, str) and spelling(propensity) in _RANDOMIZED
-    stated = propensity is not None and not worded
+    stated = propensity is not None and not means_randomized(propensity)
     roles = Roles.of(
         header_of(table),
         treatment,
-        *map(_names, (outcome, features, segments)),
+        *map(as_names, (outcome, features, segments)),
         cluster=cluster,
         id=id,
         weight=weight,
         time=time,
         propensity=propensity if stated and isinstance(propensity, str) else None,
     )
-    if propensity is None and spelling(assignment) in _RANDOMIZED:
+    if propensity is None and means_randomized(assignment):
         propensity = "randomized"
     if propensity is None and not roles.features:
         raise LiftlineError(
@@ -89,10 +87,6 @@ def analyze(
         )
     experiment = Experiment.of(table, roles, control, propensity, positive)
     return _analyzed(experiment, split, stated, lower_is_better, title, random_state)
-
-
-def _names(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(map(str, given))
 
 
 def _analyzed(

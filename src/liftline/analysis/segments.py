@@ -13,7 +13,7 @@ from liftline.analysis.effects import OutcomeFit
 from liftline.analysis.experiment import Experiment
 from liftline.analysis.rules import find_rules, rule_rows, rule_wording
 from liftline.inference import Estimate
-from liftline.inference.arrays import Mask
+from liftline.numerics.arrays import Mask
 
 _NAMED_RANGES = 4
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from liftline.analysis.effects import Effect, direction
-from liftline.analysis.multiplicity import LEVEL
 from liftline.analysis.segments import Segment
-from liftline.report.wording import listed, number, percent, signed, with_interval
+from liftline.names import listed
+from liftline.numerics.multiplicity import LEVEL
+from liftline.report.wording import number, percent, signed, with_interval
 
 if TYPE_CHECKING:
     from liftline.analysis.result import Analysis

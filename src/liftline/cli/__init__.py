@@ -3,21 +3,25 @@
 import argparse
 import json
 import logging
-import math
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import Any
+from typing import NoReturn
 
 from liftline import __version__
 from liftline.cli import analyze, campaigns, deploy, effect, graph
 from liftline.errors import LiftlineError
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise LiftlineError(f"{message}. See `{self.prog} --help`.")
+
+
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser(
+    root = _Parser(
         "liftline",
         description="Uplift modelling from event data to targeting decisions.",
         epilog="Start with: liftline init shop && liftline run shop/pipelines/coupons.yaml",
@@ -42,19 +46,20 @@ def _add_json(command: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
     progress = logging.getLogger("liftline")
     progress.handlers, progress.propagate = [logging.StreamHandler()], False
     progress.setLevel(logging.INFO)
     # A service manager's stop request unwinds as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        options = parser().parse_args(arguments or ["--help"])
         with redirect_stdout(sys.stderr), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: progress.warning("Note: %s", message)
             data, lines = options.handler(options)
     except (LiftlineError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        if options.json:
+        if "--json" in arguments:
             print(json.dumps({"error": str(error)}))
         return 2
     except KeyboardInterrupt:
@@ -62,14 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     print("\n".join(lines), file=sys.stderr if options.json else sys.stdout)
     if options.json:
-        print(json.dumps(_finite(data), default=str))
+        from liftline.report.json import as_json
+
+        print(as_json(data))
     return 0
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

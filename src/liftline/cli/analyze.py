@@ -11,6 +11,7 @@ from liftline.cli.tables import (
     add_reading_options,
     comma_separated,
     options_given,
+    seed,
     table_source,
 )
 from liftline.errors import LiftlineError
@@ -46,7 +47,7 @@ def add_command(commands: Any) -> None:
     add("--positive", metavar="LABEL", help="the word that counts as 1 in an outcome of words")
     add("--lower-is-better", action="store_true", default=None, help="as for churn")
     add("--title", help="the report's heading")
-    add("--seed", dest="random_state", type=int, metavar="N", help="for the splits; by default 0")
+    add("--seed", dest="random_state", type=seed, metavar="N", help="for the splits; by default 0")
     add("--output", type=Path, metavar="FILE", help=".html or .json; by default TABLE-report.html")
     add("--mlflow", nargs="?", const="", metavar="URI", help="also log the report to MLflow")
     add_reading_options(parser)

@@ -22,20 +22,13 @@ def add_command(commands: Any) -> None:
         command.add_argument("--prefect-port", type=int, default=4200, help="default: %(default)s")
 
 
-def _registry(options: Namespace) -> Any:
-    campaign = campaign_of(options)
-    from liftline.pipelines.promotion import registry_of
-
-    return registry_of(campaign)
-
-
 def _champion(registry: Any, version: int) -> Output:
     data = {"version": version, "model_uri": registry.uri(version)}
     return data, [f"Version {version} of {registry.name} is the champion."]
 
 
 def _promote(options: Namespace) -> Output:
-    registry = _registry(options)
+    registry = campaign_of(options).registry
     version = registry.holder("challenger") if options.version is None else options.version
     if version is None:
         raise LiftlineError(f"{registry.name!r} has no challenger. Name a --version.")
@@ -44,14 +37,14 @@ def _promote(options: Namespace) -> Output:
 
 
 def _rollback(options: Namespace) -> Output:
-    registry = _registry(options)
+    registry = campaign_of(options).registry
     return _champion(registry, registry.rollback())
 
 
 def _serve(options: Namespace) -> Output:
     from liftline.pipelines.serving import serve
 
-    serve(_registry(options), options.host, options.port)
+    serve(campaign_of(options).registry, options.host, options.port)
     return {}, []
 
 

@@ -8,8 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from liftline.cli.campaigns import Output
-from liftline.cli.tables import add_reading_options, comma_separated, options_given, table_source
+from liftline.cli.tables import (
+    add_reading_options,
+    comma_separated,
+    options_given,
+    seed,
+    table_source,
+)
 from liftline.errors import LiftlineError
+from liftline.names import as_names, match
+from liftline.text import means_randomized
 
 _ADJUSTING = ("aipw", "regression", "ipw", "stratification", "matching", "dml", "all")
 # The function behind each method, and the flags that it cannot do without.
@@ -40,7 +48,7 @@ _FLAGS: dict[str, dict[str, tuple[str, dict[str, Any]]]] = {
         "graph": ("a causal graph, which checks or chooses the columns", {"metavar": "FILE"}),
         "weight": ("the column of row weights", _COLUMN),
         "cluster": ("the column of groups whose rows vary together", _COLUMN),
-        "seed": ("for folds, ties and placebos; by default 0", _COUNT),
+        "seed": ("for folds, ties and placebos; by default 0", _COUNT | {"type": seed}),
     },
     "adjusting": {
         "estimand": ("ate (everyone; the default), att, atc or overlap", {"metavar": "NAME"}),
@@ -140,11 +148,10 @@ def _effect(options: argparse.Namespace) -> Output:
         data["matches"] = str(options.matches.resolve())
         lines.append(f"Matched table: {data['matches']}")
     if options.report:
-        from liftline.data import atomic_path
+        from liftline.data import write_text
         from liftline.report.effects import effect_page
 
-        with atomic_path(options.report) as path:
-            path.write_text(effect_page(finding, checks, comparison), encoding="utf-8")
+        write_text(effect_page(finding, checks, comparison), options.report)
         data["report"] = str(options.report.resolve())
         lines.append(f"Report: {data['report']}")
     return data, lines
@@ -181,8 +188,6 @@ def _arguments(
     left = {flag: value for flag, value in given.items() if flag not in ("positive", "report")}
     accepted = set(inspect.signature(function).parameters)
     arguments: dict[str, Any] = {"random_state": left.pop("seed", 0)}
-    if arguments["random_state"] < 0:
-        raise LiftlineError("--seed is a whole number, 0 or more.")
     if named and named != "all":
         arguments["method"] = named
     if method in ("matching", "all"):
@@ -206,13 +211,11 @@ def _table(options: argparse.Namespace, given: dict[str, Any]) -> Any:
 
     from liftline.data import read_table
     from liftline.data.scan import column_names
-    from liftline.effects.finding import listed
-    from liftline.graphs.names import match
     from liftline.inference.labels import encode_outcome
 
     source = table_source(options.table, options)
-    names = [name for flag in _NAMING for name in listed(given.get(flag))]
-    if str(options.propensity).lower() in ("randomized", "randomised"):
+    names = [name for flag in _NAMING for name in as_names(given.get(flag))]
+    if means_randomized(options.propensity):
         names.remove(options.propensity)
     if options.graph or options.matches:
         others = [name for name in column_names(source) if match(name, names) is None]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from liftline.cli.campaigns import Output
-from liftline.cli.tables import add_reading_options, comma_separated, table_source
+from liftline.cli.tables import add_reading_options, comma_separated, seed, table_source
 from liftline.errors import LiftlineError
 
 _PICTURES = (".png", ".svg", ".pdf")
@@ -65,6 +65,7 @@ def _discovery_options(job: ArgumentParser) -> None:
         job.add_argument(flag, metavar="EDGES", action="append", default=[], help="as 'a -> b'")
     job.add_argument("--correction", default="auto", help="auto, permutation, weighting or none")
     job.add_argument("--resamples", type=int, default=0, help="repeats, for each edge's stability")
+    job.add_argument("--seed", type=seed, default=0, help="for those repeats; by default 0")
     job.add_argument("--max-given", type=int, help="the most columns held fixed in one test")
     job.add_argument("--max-tests", type=int, help="stop the search after this many tests")
     job.add_argument("--output", metavar="FILE", type=Path, help="write the graph to a new file")
@@ -140,7 +141,7 @@ def _listed(names: Any) -> str:
 
 
 def _discover(options: Namespace) -> Output:
-    from liftline.data import read_table
+    from liftline.data import read_table, write_text
     from liftline.graphs import discover
 
     _check_picture(options.draw)
@@ -154,6 +155,7 @@ def _discover(options: Namespace) -> Output:
         required=options.require,
         forbidden=options.forbid,
         tiers=options.tier,
+        random_state=options.seed,
         **{name: getattr(options, name) for name in passed},
     )
     data, lines = asdict(found), [str(found)]
@@ -168,8 +170,7 @@ def _discover(options: Namespace) -> Output:
         lines += ["", found.stability.to_string(index=False, float_format="{:.0%}".format)]
     lines += ["", "These are causes only if no common cause of two columns is left out."]
     if options.output:
-        options.output.parent.mkdir(parents=True, exist_ok=True)
-        options.output.write_text(f"{found}\n", encoding="utf-8")
+        write_text(f"{found}\n", options.output)
         lines.append(f"Wrote {options.output}")
     return data, lines + _drawn(found, options.draw)
 
@@ -220,9 +221,10 @@ def _check_picture(path: Path | None) -> None:
 def _drawn(graph: Any, path: Path | None) -> list[str]:
     if path is None:
         return []
+    from liftline.data import atomic_path
     from liftline.report.graph import graph_figure
 
     figure = graph_figure(graph)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+    with atomic_path(path) as draft:
+        figure.savefig(draft)
     return [f"Drew {path}"]

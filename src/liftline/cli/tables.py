@@ -39,6 +39,12 @@ def options_given(options: argparse.Namespace, names: Iterable[str]) -> dict[str
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
+def seed(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError("a seed is a whole number of at least 0, below 2**31")
+    return int(text)
+
+
 def comma_separated(text: str) -> list[str]:
     """Double quotes keep a name that holds a comma whole."""
     names = next(csv.reader([text], skipinitialspace=True))

@@ -4,7 +4,7 @@ from liftline.data.reading import read_batches, read_table
 from liftline.data.source import Source
 from liftline.data.spec import Duration, Spec
 from liftline.data.workers import Workers
-from liftline.data.writing import atomic_path, write_table
+from liftline.data.writing import atomic_path, write_table, write_text
 
 __all__ = [
     "Duration",
@@ -15,4 +15,5 @@ __all__ = [
     "read_batches",
     "read_table",
     "write_table",
+    "write_text",
 ]

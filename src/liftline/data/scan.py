@@ -14,10 +14,10 @@ from liftline.data import lake
 from liftline.data.cells import CsvFile, cell_files
 from liftline.data.engine import Engine, identifier, literal, parquet_sql
 from liftline.data.fetching import Fetched, fetch, footer, stated_columns
-from liftline.data.inference import TextColumn
 from liftline.data.source import Source, positions
 from liftline.data.spellings import Kind, applied, is_plain, plain_types
 from liftline.data.stretches import Stretch
+from liftline.data.text_column import TextColumn
 from liftline.data.writing import scratch_folder
 from liftline.errors import LiftlineError
 from liftline.text import folded

@@ -13,11 +13,10 @@ import pyarrow.compute as pc
 
 from liftline.data.engine import literal
 from liftline.data.source import Source
+from liftline.text import FALSE_WORDS, TRUE_WORDS
 
 Kind = Literal["number", "truth value", "time"]
 
-TRUE_WORDS = ("true", "1", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "是")
-FALSE_WORDS = ("false", "0", "no", "n", "f", "falsch", "nein", "faux", "non", "否")
 # The first kind is a gap in any column; the second may be a label, such as North America's.
 ALWAYS_GAPS = ("null", "nan", "n/a", "#n/a", "<na>", "\\n")
 GAPS_UNLESS_TEXT = ("na", "none", "nat", "nil", "n.a.", "-", "--", "\u2013", "\u2014", "?", ".")

@@ -38,6 +38,11 @@ def atomic_path(path: Path) -> Iterator[Path]:
             partial.unlink()
 
 
+def write_text(text: str, path: Path) -> None:
+    with atomic_path(path) as draft:
+        draft.write_text(text, "utf-8")
+
+
 @contextmanager
 def scratch_folder(parent: Path | None) -> Iterator[Path]:
     """A hidden folder that is deleted afterwards. Whoever can write to `parent` can write to it,

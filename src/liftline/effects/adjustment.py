@@ -11,24 +11,17 @@ import pandas as pd
 
 from liftline.effects import estimators
 from liftline.effects.estimands import POPULATIONS
-from liftline.effects.finding import (
-    INTERNAL,
-    KNOWN_OUTCOMES,
-    Finding,
-    Names,
-    check_roles,
-    listed,
-    plain,
-)
+from liftline.effects.finding import INTERNAL, KNOWN_OUTCOMES, Finding, check_roles, plain
 from liftline.effects.matching import Matching, matching
 from liftline.effects.sensitivity import Sensitivity, sensitivities
 from liftline.effects.study import Contrast, Parametric, Study
-from liftline.effects.uncertainty import by_sides, independent_count
+from liftline.effects.uncertainty import by_sides
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate, Sample
-from liftline.inference.arrays import Floats, Mask
 from liftline.inference.balance import balance
 from liftline.inference.labels import encode_outcome
+from liftline.names import Names, as_names
+from liftline.numerics.arrays import Floats, Mask
 
 METHODS = ("regression", "ipw", "stratification", "matching", "aipw", "dml")
 CROSS_FITTED = ("aipw", "dml")
@@ -276,7 +269,7 @@ class AdjustedEffect(Finding):
 
     def checks(self, negative_controls: Names = (), benchmark: Names | None = None) -> Checks:
         """The placebo, negative controls and sensitivity together, as a report shows them."""
-        controls = {name: self.negative_control(name) for name in listed(negative_controls)}
+        controls = {name: self.negative_control(name) for name in as_names(negative_controls)}
         try:
             placebo = self.placebo()
         except LiftlineError:  # the control rows alone cannot bear this method
@@ -286,7 +279,7 @@ class AdjustedEffect(Finding):
 
 def _refuse_lone_clusters(sample: Sample) -> None:
     for label, own in zip(sample.arms, sample.indicators.T, strict=True):
-        if independent_count(sample.units, own) < 2:
+        if sample.units.count(own) < 2:
             raise LiftlineError(
                 f"The arm {label!r} is all in one cluster, so its effect cannot be told from that "
                 "cluster's. With outcomes from before the treatment, use a panel method."

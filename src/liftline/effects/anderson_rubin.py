@@ -11,7 +11,7 @@ from scipy import linalg, special
 
 from liftline.effects.uncertainty import correlation
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats
+from liftline.numerics.arrays import Floats
 
 # Above this first-stage F, the usual interval needs no allowance (Lee et al., 2022).
 _STRONG = 104.7

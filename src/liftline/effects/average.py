@@ -11,22 +11,15 @@ import pandas as pd
 
 from liftline.effects.adjustment import METHODS, AdjustedEffect, Method
 from liftline.effects.estimands import POPULATIONS
-from liftline.effects.finding import (
-    Finding,
-    Names,
-    check_roles,
-    choice,
-    label_codes,
-    listed,
-    sample_of,
-    with_outcomes,
-)
+from liftline.effects.finding import Finding, check_roles, sample_of, with_outcomes
 from liftline.effects.front_door import front_door_effect
 from liftline.effects.instruments import instrumented_effect
 from liftline.effects.matching import Matching
 from liftline.effects.study import Study
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.inference.arrays import Ints
+from liftline.names import Names, as_names, find
+from liftline.numerics.arrays import Ints
+from liftline.numerics.categories import label_codes
 
 if TYPE_CHECKING:
     from liftline.graphs import CausalGraph, Strategy
@@ -62,11 +55,11 @@ def average_effect(
     an instrument, the result is that of `front_door_effect` or `instrumented_effect`.
     """
     settings = _settings(method, matching, strata)
-    estimand = choice(estimand, POPULATIONS, "estimand")
+    estimand = find(estimand, POPULATIONS, "estimand")
     if trim is not None and not 0 <= trim < 0.5:
         raise LiftlineError(f"`trim` is a chance below 0.5, such as 0.1; got {trim}.")
-    exact = listed(settings.matching.exact)
-    features = listed([*listed(adjust), *exact])
+    exact = as_names(settings.matching.exact)
+    features = as_names([*as_names(adjust), *exact])
     check_roles(table, treatment=treatment, outcome=outcome, adjust=features)
     if graph is not None:
         strategy = _strategy(graph, table, treatment, outcome, features if features else None)
@@ -77,15 +70,18 @@ def average_effect(
                     "The graph allows no adjustment, and the estimator that it does allow takes no "
                     "method, estimand, trim or propensity. Leave those out."
                 )
-            shared: dict[str, Any] = {
-                **{"treatment": treatment, "outcome": outcome, "adjust": features},
-                **{"control": control, "weight": weight, "cluster": cluster},
-                **{"outcome_model": outcome_model, "propensity_model": propensity_model},
-                "random_state": random_state,
-            }
-            if strategy.kind == "front_door":
-                return front_door_effect(table, mediator=strategy.mediators, **shared)
-            return instrumented_effect(table, instrument=strategy.instruments, **shared)
+            return routed_effect(
+                table,
+                strategy,
+                treatment=treatment,
+                outcome=outcome,
+                control=control,
+                weight=weight,
+                cluster=cluster,
+                outcome_model=outcome_model,
+                propensity_model=propensity_model,
+                random_state=random_state,
+            )
     table, gaps = with_outcomes(table, outcome)
     roles = table[treatment], outcome, features, weight, cluster
     sample = sample_of(table, *roles, control=control, propensity=propensity)
@@ -102,12 +98,20 @@ def average_effect(
     return AdjustedEffect.of(table, outcome, study, settings).announced(gaps)
 
 
+def routed_effect(table: pd.DataFrame, strategy: Strategy, **question: Any) -> Finding:
+    """Through the front door or the instruments that a graph has shown."""
+    question["adjust"] = strategy.adjust
+    if strategy.kind == "front_door":
+        return front_door_effect(table, mediator=strategy.mediators, **question)
+    return instrumented_effect(table, instrument=strategy.instruments, **question)
+
+
 def _settings(method: str, matching: Matching | None, strata: int | None) -> Method:
     if method == "all":
         raise LiftlineError("For every method side by side, call `compare()` on any one's result.")
     if strata is not None and strata < 1:
         raise LiftlineError(f"`strata` is a count of at least 1; got {strata}.")
-    return Method(choice(method, METHODS, "method"), matching or Matching(), strata)
+    return Method(find(method, METHODS, "method"), matching or Matching(), strata)
 
 
 def _strategy(
@@ -134,5 +138,5 @@ def _cells(table: pd.DataFrame, exact: list[str]) -> Ints | None:
     cells = np.zeros(len(table), np.intp)
     for name in exact:
         codes, labels = label_codes(table[name])
-        cells = pd.factorize(cells * len(labels) + codes)[0]
+        cells = pd.factorize(cells * (len(labels) + 1) + codes)[0]
     return cells

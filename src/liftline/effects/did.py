@@ -11,15 +11,16 @@ import pandas as pd
 from scipy import special
 
 from liftline.effects.estimands import overlap_for
-from liftline.effects.finding import Finding, Names, check_roles, choice, column, listed
-from liftline.effects.linear import LinearFit
+from liftline.effects.finding import Finding, check_roles, column
+from liftline.effects.linear import linear_fit
 from liftline.effects.panel import Panel, treated_units
 from liftline.effects.study import Parametric
 from liftline.effects.uncertainty import by_sides, correlation, parts
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate, Sample, Units
-from liftline.inference.arrays import Floats, Mask
 from liftline.inference.encoding import Features
+from liftline.names import Names, as_names, find
+from liftline.numerics.arrays import Floats, Mask
 
 _DRAWS = 5_000
 
@@ -73,8 +74,8 @@ def difference_in_differences(
     design = _Design(
         panel,
         _unit_sample(table.iloc[panel.first_rows], adjust, weight, cluster),
-        choice(comparison, ("never", "not_yet"), "comparison"),
-        choice(baseline or ("mean" if together else "last"), ("last", "mean"), "baseline"),
+        find(comparison, ("never", "not_yet"), "comparison"),
+        find(baseline or ("mean" if together else "last"), ("last", "mean"), "baseline"),
         anticipation,
     )
     by_event, by_cohort, cells = _gathered(design, late)
@@ -102,7 +103,7 @@ def difference_in_differences(
         method="did",
         outcome=outcome,
         population=treated_units(overall.treated.sum()),
-        adjusted_for=tuple(listed(adjust)),
+        adjusted_for=tuple(as_names(adjust)),
         notes=tuple(_notes(panel, overall.treated, pre_trend)),
         event_study=event_study,
         by_event_time=since.final(),
@@ -180,7 +181,7 @@ def _doubly_robust(model: Parametric, change: Floats) -> tuple[float, Floats]:
         model.shares(treated),
         model.shares(~treated * (1 if plain else model.targets[0].weights)),
     )
-    fit = None if plain else LinearFit.of(model.design, change, sample.units.weights * ~treated)
+    fit = None if plain else linear_fit(model.design, change, sample.units.weights * ~treated)
     left = change if fit is None else change - fit.fitted
     value = float((shares[0] - shares[1]) @ left)
     influence: Floats = shares[0] * (left - shares[0] @ left) - shares[1] * (
@@ -203,7 +204,7 @@ def _unit_sample(
     numbers = np.arange(len(rows))
     roles = {"sample_weight": column(rows, weight), "groups": column(rows, cluster)}
     sample = Sample.of(None, numbers, numbers, continuous=True, **roles)
-    features = Features.learn(rows[listed(adjust)])
+    features = Features.learn(rows[as_names(adjust)])
     return replace(sample, features=features, arms=("control", "treated"), dose=None)
 
 

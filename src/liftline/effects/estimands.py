@@ -9,9 +9,14 @@ import numpy as np
 
 from liftline.errors import LiftlineError, LiftlineWarning
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats, Mask
-from liftline.inference.balance import most_telling_feature
-from liftline.inference.nuisances import Overlap
+from liftline.inference.nuisances import (
+    MIN_OVERLAP,
+    TOLERATED_SHARE,
+    Overlap,
+    lack_of_overlap,
+    negligible_chances,
+)
+from liftline.numerics.arrays import Floats, Mask
 
 POPULATIONS = {
     "ate": "all rows",
@@ -19,9 +24,6 @@ POPULATIONS = {
     "atc": "the control rows",
     "overlap": "the rows that could most easily have had any arm (overlap weights)",
 }
-_NEGLIGIBLE_CHANCE = 0.02
-_TOLERATED_SHARE = 0.02
-_MIN_OVERLAP = 0.25
 _TINY = 1e-12
 
 
@@ -97,22 +99,16 @@ def overlap_for(
     control, so what counts as too little overlap depends on the population."""
     overlap = clipped(sample, propensity, estimand)
     needed = _needed(estimand, len(sample.arms))
-    rows, floor = overlap.rows, np.minimum(_NEGLIGIBLE_CHANCE, sample.arm_shares / 10)
+    rows, note = overlap.rows, None
     if estimand != "ate":
-        rows = np.asarray((propensity >= floor)[:, needed].all(axis=1))
-        share = _share(sample, rows, estimand)
-        if share < (_TOLERATED_SHARE if estimand == "overlap" else _MIN_OVERLAP):
-            raise LiftlineError(
-                f"The arms do not overlap: {_finding(sample, share, estimand)}. Its effect cannot "
-                "be told from the treatment's. Keep to rows that could have had any arm, or run "
-                "a test."
-            )
-        if estimand == "overlap" or share >= 1 - _TOLERATED_SHARE:
-            rows = np.ones(len(sample), bool)
-    note = None
-    if not rows.all():
-        note = f"{_finding(sample, _share(sample, rows, estimand), estimand)}, and are left out."
-    elif overlap.clipped:
+        rows = np.asarray((propensity >= negligible_chances(sample))[:, needed].all(axis=1))
+    if (share := _share(sample, rows, estimand)) < 1 - TOLERATED_SHARE:
+        # Overlap weights answer for whatever overlaps, so they need next to nothing of it.
+        whom, least = ("ate", TOLERATED_SHARE) if estimand == "overlap" else (estimand, MIN_OVERLAP)
+        note = f"{lack_of_overlap(sample, share, POPULATIONS[whom], least)}, and are left out."
+    if note is None or estimand == "overlap":
+        rows, note = np.ones(len(sample), bool), None
+    if note is None and overlap.clipped:
         note = f"Propensities near zero were clipped in {overlap.clipped:,} rows."
     if trim:
         rows = rows & (propensity[:, needed] >= trim).all(axis=1)
@@ -131,10 +127,3 @@ def _share(sample: Sample, rows: Mask, estimand: str) -> float:
     kept = np.bincount(sample.arm, sample.units.shares * rows)
     by_arm = kept / sample.arm_shares
     return float({"att": by_arm[1:].min(), "atc": by_arm[0]}.get(estimand, kept.sum()))
-
-
-def _finding(sample: Sample, share: float, estimand: str) -> str:
-    named = sample.propensity is None and sample.features.matrix.shape[1]
-    cause = repr(most_telling_feature(sample)) if named else "the stated propensity"
-    population = POPULATIONS["ate" if estimand == "overlap" else estimand]
-    return f"{1 - share:.0%} of {population} had next to no chance of another arm, given {cause}"

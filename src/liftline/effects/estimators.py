@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from liftline.effects.estimands import Target
-from liftline.effects.linear import LinearFit, LogitFit, design_of, refuse_too_many
+from liftline.effects.linear import linear_fit, logit_fit, refuse_too_many
 from liftline.effects.study import Contrast, Parametric, Study
-from liftline.effects.uncertainty import independent_count, with_influence
+from liftline.effects.uncertainty import with_influence
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.numerics.arrays import Floats, Ints, Mask
+from liftline.numerics.linear import LinearFit, LogitFit, design_of
 
 _MIN_STRATA = 5
 _QUANTILE_ROWS = 200_000
@@ -39,7 +40,7 @@ def dml(study: Study) -> list[Contrast]:
     refuse_too_many(basis.shape[1], int(np.bincount(sample.arm[rows]).min()))
     refuse_too_many(basis.shape[1] * len(sample.offers), len(sample))
     design = np.hstack([basis * offer[:, None] for offer in residuals.treatment.T])
-    fit = LinearFit.of(design, residuals.outcome, sample.units.weights * rows)
+    fit = linear_fit(design, residuals.outcome, sample.units.weights * rows)
     slopes = np.split(fit.coefficients, len(sample.offers))
     contrasts = []
     for target, slope, own in zip(study.targets, slopes, np.eye(len(slopes)), strict=True):
@@ -54,9 +55,9 @@ def regression(model: Parametric) -> list[Contrast]:
     """A linear or, for a yes/no outcome, logistic model in each arm, averaged over the target."""
     sample, design = model.sample, model.design
     fits = [
-        LogitFit.of(design, sample.outcome.astype(np.intp), 2, weights)
+        logit_fit(design, sample.outcome.astype(np.intp), 2, weights)
         if sample.binary
-        else LinearFit.of(design, sample.outcome, weights)
+        else linear_fit(design, sample.outcome, weights)
         for weights in sample.indicators.T * sample.units.weights
     ]
 
@@ -112,7 +113,7 @@ def _stratified_mean(
     seen = score[members > 0]
     # Rows beyond every member's score would swamp the outer strata and stand in for nobody.
     own &= (seen.min() <= score) & (score <= seen.max()) & (units.weights > 0)
-    if independent_count(units, own) < 2:
+    if units.count(own) < 2:
         raise LiftlineError("The arms share no range of propensities to stratify. Choose aipw.")
 
     def within(count: int) -> tuple[Floats, Floats, Ints]:
@@ -128,7 +129,7 @@ def _stratified_mean(
     value = float(model.shares(target.members) @ means)
     if units.clusters is not None:
         # A stratum made of a cluster or two would take their noise for its mean.
-        means, _, sizes = within(max(1, int(independent_count(units, own) ** 0.5)))
+        means, _, sizes = within(max(1, int(units.count(own) ** 0.5)))
     residuals = model.shares(weights) * (outcome - means) * np.sqrt(sizes / (sizes - 1))
     influence = model.shares(target.members) * (means - value)
     return units.estimate(

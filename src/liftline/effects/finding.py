@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -12,16 +11,15 @@ import pandas as pd
 
 from liftline.errors import LiftlineError, LiftlineWarning, suggestion
 from liftline.inference import Estimate, Sample
-from liftline.inference.arrays import Ints
 from liftline.inference.balance import refuse_predictable_arms
-from liftline.inference.labels import encode_outcome, spelling
+from liftline.inference.labels import encode_outcome
+from liftline.names import Names, as_names
+from liftline.text import means_randomized
 
-Names = str | Sequence[str]
 KNOWN_OUTCOMES = ", where the outcome is known"
 # Marks a field that is machinery, and no part of the answer.
 INTERNAL = {"internal": True}
 _SUSPICIOUS_GAPS = 0.2
-_RANDOMIZED = ("randomized", "randomised")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -78,17 +76,6 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def listed(names: Names | None) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else [*dict.fromkeys(names)]
-
-
-def choice(given: str, known: Collection[str], what: str) -> str:
-    name = spelling(given).replace("-", "_")
-    if name not in known:
-        raise LiftlineError(f"No {what} is named {given!r}. {suggestion(given, known)}")
-    return name
-
-
 def check_roles(table: pd.DataFrame, **roles: Names | None) -> None:
     """Every named column is in the table, has values, and plays one role."""
     if not isinstance(table, pd.DataFrame):
@@ -97,7 +84,7 @@ def check_roles(table: pd.DataFrame, **roles: Names | None) -> None:
         raise LiftlineError("The table has no rows.")
     taken: dict[str, str] = {}
     for role, names in roles.items():
-        for name in listed(names):
+        for name in as_names(names):
             if name not in table.columns:
                 raise LiftlineError(f"No column is named {name!r}. {suggestion(name, table)}")
             if table[name].ndim > 1:
@@ -142,11 +129,11 @@ def sample_of(
     **options: Any,
 ) -> Sample:
     """`treatment` holds values. `propensity` is a column's name, or what `Sample.of` takes."""
-    randomized = isinstance(propensity, str) and spelling(propensity) in _RANDOMIZED
+    randomized = means_randomized(propensity)
     if isinstance(propensity, str) and not randomized:
         propensity = column(table, propensity)
     sample = Sample.of(
-        table[listed(adjust)],
+        table[as_names(adjust)],
         table[outcome],
         treatment,
         propensity=propensity,
@@ -157,12 +144,3 @@ def sample_of(
     if randomized:
         refuse_predictable_arms(sample, 0)
     return sample
-
-
-def label_codes(values: pd.Series) -> tuple[Ints, pd.Index]:
-    """A code for each row and a label for each code. Spellings of one label share a code."""
-    codes, labels = pd.factorize(values, use_na_sentinel=False)
-    if pd.api.types.is_numeric_dtype(labels):
-        return codes, labels
-    merged = pd.factorize(np.array([spelling(label) for label in labels], object))[0]
-    return merged[codes], labels[np.unique(merged, return_index=True)[1]]

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.effects.finding import Finding, Names, check_roles, listed, sample_of, with_outcomes
+from liftline.effects.finding import Finding, check_roles, sample_of, with_outcomes
 from liftline.effects.study import Study
 from liftline.errors import LiftlineError
 from liftline.inference import Nuisances, Scores
-from liftline.inference.arrays import Floats
+from liftline.names import Names, as_names
+from liftline.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,7 +40,7 @@ def front_door_effect(
     It needs the whole effect to pass through `mediator`, and nothing outside `adjust` to confound
     the mediator with either. The estimator is that of Fulcher et al. (2020), cross-fitted.
     """
-    if not (mediators := listed(mediator)):
+    if not (mediators := as_names(mediator)):
         raise LiftlineError("The front door needs a `mediator` column.")
     check_roles(table, treatment=treatment, outcome=outcome, mediator=mediators, adjust=adjust)
     table, gaps = with_outcomes(table, outcome)
@@ -52,7 +53,7 @@ def front_door_effect(
             propensity_model,
             seed=random_state,
         )
-        for features in (adjust, [*listed(adjust), *mediators])
+        for features in (adjust, [*as_names(adjust), *mediators])
     )
     if not (before.overlap.rows.all() and _overlaps(after)):
         raise LiftlineError(
@@ -71,7 +72,7 @@ def front_door_effect(
         method="front_door",
         outcome=outcome,
         population="all rows",
-        adjusted_for=tuple(listed(adjust)),
+        adjusted_for=tuple(as_names(adjust)),
         mediators=tuple(mediators),
     ).announced(gaps)
 

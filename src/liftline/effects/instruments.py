@@ -9,24 +9,18 @@ import numpy as np
 import pandas as pd
 
 from liftline.effects.anderson_rubin import RatioEstimate, Stages
-from liftline.effects.finding import (
-    INTERNAL,
-    Finding,
-    Names,
-    check_roles,
-    choice,
-    label_codes,
-    listed,
-    sample_of,
-    with_outcomes,
-)
-from liftline.effects.linear import LinearFit, design_of
+from liftline.effects.finding import INTERNAL, Finding, check_roles, sample_of, with_outcomes
+from liftline.effects.linear import linear_fit
 from liftline.effects.study import Study
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate, Nuisances, Sample, Scores
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
-from liftline.inference.labels import as_column, as_numbers, encode_arms, spelling
+from liftline.inference.labels import as_column, as_numbers, encode_arms
+from liftline.names import Names, as_names, find
+from liftline.numerics.arrays import Floats
+from liftline.numerics.categories import label_codes
+from liftline.numerics.linear import LinearFit, design_of
+from liftline.text import spelling
 
 MAX_INSTRUMENTS = 50
 _WEAK = 10
@@ -71,13 +65,13 @@ def instrumented_effect(
     `method` is "late", which is doubly robust and the default when the treatment and its one
     instrument have two values each, or "2sls". `propensity` is the instrument's.
     """
-    names = listed(instrument)
+    names = as_names(instrument)
     check_roles(table, treatment=treatment, outcome=outcome, instrument=names, adjust=adjust)
     table, gaps = with_outcomes(table, outcome)
     offer, taken = _taken(table[treatment], control)
     labels = [label_codes(as_column(table[name], f"instrument {name!r}"))[1] for name in names]
     paired = [len(each) for each in labels] == [2]
-    method = choice(
+    method = find(
         method or ("late" if paired and np.isin(taken, (0, 1)).all() else "2sls"),
         ("late", "2sls"),
         "method",
@@ -105,7 +99,7 @@ def instrumented_effect(
         method=method,
         outcome=outcome,
         population=population,
-        adjusted_for=tuple(listed(adjust)),
+        adjusted_for=tuple(as_names(adjust)),
         notes=tuple(filter(None, [*notes, *_doubts(stages.strength, agreement)])),
         first_stage=dict(zip(names, stages.first, strict=True)),
         reduced_form=dict(zip(names, stages.reduced, strict=True)),
@@ -156,7 +150,7 @@ def _two_stage(
         )
     features = design_of(sample.features.dense)
     left = np.column_stack(
-        [each - LinearFit.of(features, each, units.weights).fitted for each in encoded.dense.T]
+        [each - linear_fit(features, each, units.weights).fitted for each in encoded.dense.T]
     )
     spread = np.where(np.ptp(encoded.dense, axis=0) > 0, encoded.dense.std(axis=0), np.inf)
     if np.linalg.svdvals(left / spread).min() < 1e-5 * len(left) ** 0.5:
@@ -165,7 +159,7 @@ def _two_stage(
             "and the other instruments. Leave it out, or adjust for less."
         )
     design = np.hstack([left / spread, features])
-    fits = [LinearFit.of(design, target, units.weights) for target in (sample.outcome, taken)]
+    fits = [linear_fit(design, target, units.weights) for target in (sample.outcome, taken)]
     picks = np.eye(len(spread), design.shape[1]) / spread[:, None]
 
     def combined(fit: LinearFit, gradient: Floats) -> Estimate:

@@ -10,19 +10,12 @@ import numpy as np
 import pandas as pd
 
 from liftline.effects.adjustment import AdjustedEffect, Method
-from liftline.effects.finding import (
-    INTERNAL,
-    Finding,
-    Names,
-    check_roles,
-    listed,
-    sample_of,
-    with_outcomes,
-)
+from liftline.effects.finding import INTERNAL, Finding, check_roles, sample_of, with_outcomes
 from liftline.effects.study import Study
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate
 from liftline.inference.labels import encode_arms
+from liftline.names import Names, as_names
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -60,7 +53,7 @@ def interaction(
 ) -> Interaction:
     """The additive interaction of two treatments of two values each, by AIPW on their four
     combinations. `adjust` must hold the confounders of both."""
-    names = listed(treatments)
+    names = as_names(treatments)
     if len(names) != 2 or isinstance(controls, str) or len(controls) != 2:
         raise LiftlineError(
             "An interaction needs two different `treatments`, and their `controls`."

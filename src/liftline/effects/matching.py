@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from liftline.effects.estimands import Target
-from liftline.effects.finding import Names, choice
-from liftline.effects.linear import LinearFit
+from liftline.effects.linear import linear_fit
 from liftline.effects.study import Contrast, Parametric
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.names import Names, find
+from liftline.numerics.arrays import Floats, Ints, Mask
 
 if TYPE_CHECKING:
     from liftline.effects.neighbours import Line, Space
@@ -40,7 +40,7 @@ class Matching:
     bias_correction: bool = True
 
     def __post_init__(self) -> None:
-        distance = choice(self.distance, ("propensity", "mahalanobis"), "distance")
+        distance = find(self.distance, ("propensity", "mahalanobis"), "distance")
         object.__setattr__(self, "distance", distance)
         if self.neighbours not in range(1, MAX_NEIGHBOURS + 1):
             raise LiftlineError(f"`neighbours` is a whole number from 1 to {MAX_NEIGHBOURS}.")
@@ -153,7 +153,7 @@ def _matched_mean(
     """
     sample, shares, used = model.sample, model.shares(members), model.shares(uses)
     design = model.design if settings.bias_correction else np.ones((len(sample), 1))
-    fit = LinearFit.of(design, sample.outcome, uses)
+    fit = linear_fit(design, sample.outcome, uses)
     value = float(shares @ fit.fitted)
     # With clusters, a row's neighbours may be its own cluster, whose noise they would hide.
     local, counts = np.zeros(len(sample)), np.zeros(len(sample))

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numba
 import numpy as np
 from scipy.spatial import KDTree
 
-from liftline.inference.arrays import Floats, Ints
+from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.compiler import compiled
 
-_compiled = numba.njit(cache=True, nogil=True)
 _LINE_WINDOW = 32
 _SPACE_WINDOW = 16
 _FIRST_CANDIDATES = 4
@@ -95,7 +94,7 @@ def _query(tree: KDTree, queries: Floats, count: int, reach: float, slack: float
     return np.where(near == tree.n, -1, near)
 
 
-@_compiled
+@compiled
 def _claim(candidates: Ints, used: np.ndarray) -> Ints:
     taken = np.full(len(candidates), -1)
     for row in range(len(candidates)):
@@ -106,7 +105,7 @@ def _claim(candidates: Ints, used: np.ndarray) -> Ints:
     return taken
 
 
-@_compiled
+@compiled
 def _follow(links: Ints, place: int) -> int:
     """The first unused place in the links' direction, shortening the path on the way."""
     while links[place] != place:
@@ -115,7 +114,7 @@ def _follow(links: Ints, place: int) -> int:
     return place
 
 
-@_compiled
+@compiled
 def _walk(
     ordered: Floats, scores: Floats, places: Ints, count: int, reach: float, replace: bool
 ) -> Ints:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.effects.finding import check_roles, label_codes
+from liftline.effects.finding import check_roles
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints, Mask
 from liftline.inference.labels import as_column, encode_arms, encode_outcome
+from liftline.numerics.arrays import Floats, Ints, Mask
+from liftline.numerics.categories import label_codes
 
 _MAX_CELLS_A_ROW = 20
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from liftline.effects.estimands import Target
-from liftline.effects.finding import Names, listed
-from liftline.effects.linear import design_of
 from liftline.effects.study import Study
 from liftline.errors import LiftlineError, suggestion
 from liftline.inference import Estimate, Sample
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Encoder, Features
+from liftline.names import Names, as_names
+from liftline.numerics.arrays import Floats
+from liftline.numerics.linear import design_of
 
 BENCHMARKED = 3
 
@@ -76,7 +76,7 @@ def sensitivities(
     if not study.overlap.rows.all():
         study = replace(study.take(np.flatnonzero(study.overlap.rows)), trim=None)
     features = study.sample.features
-    names = _likely_confounders(study.sample) if benchmark is None else listed(benchmark)
+    names = _likely_confounders(study.sample) if benchmark is None else as_names(benchmark)
     for name in set(names) - set(features.encoder.names):
         hint = suggestion(name, features.encoder.names)
         raise LiftlineError(f"{name!r} was not adjusted for, so it is no benchmark. {hint}")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize
 
-from liftline.inference.arrays import Floats
+from liftline.numerics.arrays import Floats
 
 # Below this Newton's method zigzags, while few enough weights are positive to add them one by one.
 _SLIGHT_RIDGE = 1e-3

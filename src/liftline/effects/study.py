@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from liftline.effects.estimands import Target, clipped, overlap_for
-from liftline.effects.linear import LogitFit, design_of
+from liftline.effects.linear import logit_fit
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit, Estimate, Sample
-from liftline.inference.arrays import Floats, Ints, Mask
 from liftline.inference.nuisances import Overlap
-from liftline.inference.propensity import estimate_propensity
+from liftline.numerics.arrays import Floats, Ints, Mask
+from liftline.numerics.linear import LogitFit, design_of
 
 _SCREEN_ROWS = 20_000
 _SCREEN_ARM_ROWS = 2_000
@@ -33,10 +32,7 @@ class Study(CrossFit):
 
     @cached_property
     def overlap(self) -> Overlap:
-        chances = self.sample.propensity
-        if chances is None:
-            chances = estimate_propensity(self.sample, self.fold, self.propensity_model, self.seed)
-        return overlap_for(self.sample, chances, self.estimand, self.trim)
+        return overlap_for(self.sample, self._unclipped_propensity(), self.estimand, self.trim)
 
     @cached_property
     def rows(self) -> Mask:
@@ -66,6 +62,8 @@ class Study(CrossFit):
     def expected(self, target: Floats, among: Mask) -> Floats:
         """An out-of-fold fit of something other than the outcome, by the outcome's model if that
         can fit it."""
+        from sklearn.base import is_classifier  # slow to load, and panels need none of it
+
         binary, model = bool(np.isin(target, (0, 1)).all()), self.outcome_model
         unsuited = model is not None and is_classifier(model) and not binary
         return self.out_of_fold(None if unsuited else model, target, among, probability=binary)
@@ -99,7 +97,7 @@ class Parametric:
     @cached_property
     def logit(self) -> LogitFit:
         sample = self.sample
-        return LogitFit.of(self.design, sample.arm, len(sample.arms), sample.units.weights)
+        return logit_fit(self.design, sample.arm, len(sample.arms), sample.units.weights)
 
     @property
     def chances(self) -> Floats:

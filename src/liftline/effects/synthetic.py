@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.effects.finding import INTERNAL, Finding, choice
+from liftline.effects.finding import INTERNAL, Finding
 from liftline.effects.panel import Panel, treated_units
 from liftline.effects.simplex import nearest_blend
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats, Ints
+from liftline.names import find
+from liftline.numerics.arrays import Floats, Ints
 
 METHODS = ("synthetic_did", "synthetic_control")
 _MAX_PLACEBOS = 200
@@ -83,7 +84,7 @@ def synthetic_control(
 ) -> SyntheticEffect:
     """The effect on a few units that began together, against a blend of untreated units that
     moved as they did before. "synthetic_control" must also match their level."""
-    method = choice(method, METHODS, "method")
+    method = find(method, METHODS, "method")
     panel = Panel.of(table, unit, time, outcome, treatment, start, control)
     _check(panel)
     treated, before = np.flatnonzero(~panel.never), int(panel.start.min())

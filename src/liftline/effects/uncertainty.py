@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from liftline.inference import Estimate, Units
-from liftline.inference.arrays import Floats, Mask
+from liftline.numerics.arrays import Floats, Mask
 
 
 def parts(estimate: Estimate) -> tuple[Units, Floats]:
@@ -23,13 +23,6 @@ def with_influence(estimate: Estimate, extra: Floats) -> Estimate:
     return units.estimate(estimate.value, influence + extra)
 
 
-def independent_count(units: Units, rows: Mask) -> int:
-    """How many of these rows, or of their clusters, vary independently."""
-    rows = rows & (units.weights > 0)
-    found = rows if units.clusters is None else np.bincount(units.clusters[rows])
-    return int(np.count_nonzero(found))
-
-
 def by_sides(estimate: Estimate, treated: Mask, others: Mask) -> Estimate:
     """Welch's allowance for a side with few independent units, however many the other has.
 
@@ -37,8 +30,8 @@ def by_sides(estimate: Estimate, treated: Mask, others: Mask) -> Estimate:
     (Conley and Taber, 2011). Where clusters hold both sides, the estimate is left as it is.
     """
     units, influence = parts(estimate)
-    counts = np.array([independent_count(units, side) for side in (treated, others)])
-    if counts.sum() > independent_count(units, treated | others) or not estimate.std_error:
+    counts = np.array([units.count(side) for side in (treated, others)])
+    if counts.sum() > units.count(treated | others) or not estimate.std_error:
         return estimate
     variances = np.array(
         [units.estimate(0, influence * side, side).std_error ** 2 for side in (treated, others)]
@@ -55,12 +48,7 @@ def by_sides(estimate: Estimate, treated: Mask, others: Mask) -> Estimate:
 
 def correlation(estimates: Sequence[Estimate]) -> Floats:
     """Of the errors of estimates made on the same rows."""
-    totals = np.array(
-        [
-            influence if units.clusters is None else np.bincount(units.clusters, influence)
-            for units, influence in map(parts, estimates)
-        ]
-    )
+    totals = np.array([units.totals(influence) for units, influence in map(parts, estimates)])
     products = totals @ totals.T
     lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), np.inf))
     return products / np.outer(lengths, lengths)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from liftline.inference import Estimate, Scores
-from liftline.inference.arrays import Floats
+from liftline.numerics.arrays import Floats
 
 
 def calibration_slope(scores: Scores, effects: Floats) -> Estimate | None:

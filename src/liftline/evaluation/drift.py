@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftline.inference.arrays import Floats
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats
 
 _REFERENCE_ROWS = 100_000
 # The usual reading of the population stability index: above this, a shift is large.

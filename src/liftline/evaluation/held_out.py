@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.errors import LiftlineError, suggestion
+from liftline.errors import LiftlineError
 from liftline.evaluation.ranking import Order, Ranking
 from liftline.inference import CrossFit, Nuisances, Sample, Scores
-from liftline.inference.arrays import Floats, Ints
-from liftline.inference.labels import as_numbers, spelling
+from liftline.inference.labels import as_numbers
 from liftline.inference.sample import refuse_shuffled
+from liftline.names import offer_place
+from liftline.numerics.arrays import Floats, Ints
+from liftline.text import spelling
 
 _STRATUM_ROWS = 30
 
@@ -66,20 +68,17 @@ def qini(
 
 def _strata(sample: Sample) -> int:
     """Ten, or fewer where the smallest arm would be spread too thin."""
-    clusters = sample.units.clusters
-    units = len(sample) if clusters is None else clusters.max() + 1
-    return int(np.clip(units * sample.arm_shares.min() // _STRATUM_ROWS, 1, 10))
+    return int(np.clip(sample.units.count() * sample.arm_shares.min() // _STRATUM_ROWS, 1, 10))
 
 
 def _priorities(score: Any, offer: Any, sample: Sample) -> tuple[Floats, Ints]:
-    offers = {spelling(label): code for code, label in enumerate(sample.offers, 1)}
-    if offer is not None and spelling(offer) not in offers:
-        raise LiftlineError(f"No offer is named {offer!r}. {suggestion(offer, sample.offers)}")
+    offers = list(map(spelling, sample.offers))
+    code = 1 if offer is None else 1 + offer_place(offer, sample.offers)
     if np.ndim(score) == 2 and np.shape(score)[1] > 1:
         if not isinstance(score, pd.DataFrame) and np.shape(score)[1] == len(offers):
-            score = pd.DataFrame(score, columns=list(offers))
+            score = pd.DataFrame(score, columns=offers)
         columns = {spelling(name): values for name, values in pd.DataFrame(score).items()}
-        if offers.keys() - columns.keys():
+        if offers - columns.keys():
             raise LiftlineError(f"The score needs a column for each of {list(sample.offers)}.")
         if offer is None:
             table = np.column_stack([as_numbers(columns[o], "score", len(sample)) for o in offers])
@@ -90,7 +89,6 @@ def _priorities(score: Any, offer: Any, sample: Sample) -> tuple[Floats, Ints]:
             f"There are several offers, {list(sample.offers)}. Give a score column for each, or "
             "name the `offer` that this score ranks."
         )
-    code = 1 if offer is None else offers[spelling(offer)]
     return as_numbers(score, "score", len(sample)), np.full(len(sample), code)
 
 

@@ -11,7 +11,7 @@ from scipy.special import xlogy
 
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate, Scores, Units
-from liftline.inference.arrays import Floats, Ints
+from liftline.numerics.arrays import Floats, Ints
 
 # With fewer rows than this from an arm, a group's interval means little.
 _MIN_ARM_ROWS = 5

@@ -2,7 +2,7 @@
 
 import warnings
 
-from liftline.inference.arrays import Floats, Mask
+from liftline.numerics.arrays import Floats, Mask
 
 
 def scikit_uplift_scores(outcome: Floats, score: Floats, treated: Mask) -> dict[str, float]:

@@ -23,6 +23,9 @@ from liftline.features.request import Request, Tables
 from liftline.features.shuffle import build_parts
 from liftline.features.store import FeatureTable
 
+# Raise this whenever the same inputs and definition would give another table.
+_LOGIC_VERSION = 2
+
 
 def build_table(
     rows: Source,
@@ -65,7 +68,7 @@ def _build(
 ) -> FeatureTable:
     fingerprints = tables.fingerprints(workers) if reusable else {}
     inputs = fingerprints or scratch.name
-    identity = json.dumps([store.FORMAT_VERSION, inputs, to_jsonable_python(request)])
+    identity = json.dumps([_LOGIC_VERSION, inputs, to_jsonable_python(request)])
     path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.parquet"
     if stored := store.recall(path, workers):
         return stored

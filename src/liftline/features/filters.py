@@ -4,9 +4,14 @@ import math
 
 from liftline.data.engine import literal
 from liftline.data.scan import is_number
-from liftline.data.spellings import FALSE_WORDS, TRUE_WORDS
 from liftline.errors import LiftlineError
 from liftline.features.definition import Condition
+from liftline.text import truth
+
+
+def label_sql(text: str) -> str:
+    """Letter case, outer spaces and a last full stop do not make another label."""
+    return f"rtrim(lower(trim({text})), '.')"
 
 
 def condition_sql(name: str, column: str, sql_type: str, condition: Condition) -> str:
@@ -17,7 +22,7 @@ def condition_sql(name: str, column: str, sql_type: str, condition: Condition) -
 
     tests = [f"{column} {sign} {bound!r}::DOUBLE" for sign, bound in condition.bounds.items()]
     if not (is_number(sql_type) or sql_type == "BOOLEAN"):
-        column = f"{column}::VARCHAR"
+        column = label_sql(f"{column}::VARCHAR")
     if condition.one_of:
         tests.append(f"{column} IN ({listed(condition.one_of)})")
     if condition.none_of:
@@ -29,9 +34,9 @@ def condition_sql(name: str, column: str, sql_type: str, condition: Condition) -
 
 def _value(name: str, sql_type: str, value: str) -> str:
     if not (is_number(sql_type) or sql_type == "BOOLEAN"):
-        return literal(value)
-    if value.lower() in TRUE_WORDS + FALSE_WORDS:
-        return str(int(value.lower() in TRUE_WORDS))
+        return label_sql(literal(value))
+    if (meaning := truth(value)) is not None:
+        return str(int(meaning))
     try:
         if math.isfinite(number := float(value)):
             return str(int(value)) if value.lstrip("-").isdecimal() else f"{number!r}::DOUBLE"

@@ -9,7 +9,7 @@ from liftline.data.scan import scan
 from liftline.errors import LiftlineError, suggestion
 from liftline.features.clock import MICROSECOND, Clock, from_micros, in_zone, micros
 from liftline.features.definition import NUMERIC_STATS, AttributeTable, EventLog, Measure
-from liftline.features.filters import condition_sql
+from liftline.features.filters import condition_sql, label_sql
 from liftline.features.plan import DAY, Input, Joined, Term, Window
 
 
@@ -121,6 +121,8 @@ class OpenLog:
         # Where no cast is needed, a count and a mean are the same SQL and share their work.
         if measure.stat in NUMERIC_STATS and self.table.types[str(measure.column)] != "DOUBLE":
             value += "::DOUBLE"
+        if measure.stat == "distinct" and self.table.types[str(measure.column)] == "VARCHAR":
+            value = label_sql(value)
         tests = [
             condition_sql(column, self.columns[column], self.table.types[column], condition)
             for column, condition in measure.where.items()

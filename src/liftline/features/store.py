@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from liftline.data import Source, Workers, atomic_path, read_batches, read_table
+from liftline.data import Source, Workers, read_batches, read_table, write_text
 from liftline.data.engine import new_path
 from liftline.data.fetching import fetch, footer
 from liftline.errors import LiftlineError
 
-# Raise this whenever the same inputs and definition would give another table.
 FORMAT_VERSION = 1
 
 
@@ -76,8 +75,7 @@ def remember(table: FeatureTable, workers: Workers) -> None:
         "latest_event": {name: time.isoformat() for name, time in table.latest_event.items()},
         "notes": table.notes,
     }
-    with atomic_path(table.path.with_suffix(".json")) as partial:
-        partial.write_text(json.dumps(record, indent=2))
+    write_text(json.dumps(record, indent=2), table.path.with_suffix(".json"))
 
 
 def recall(path: Path, workers: Workers) -> FeatureTable | None:

@@ -5,8 +5,8 @@ import networkx as nx
 from liftline.errors import LiftlineError
 from liftline.graphs import limits
 from liftline.graphs.graph import CausalGraph
-from liftline.graphs.names import Names
 from liftline.graphs.separation import ancestors, connected, cut, descendants
+from liftline.names import Names
 
 
 class Effect:

@@ -10,9 +10,10 @@ from liftline.graphs.discovery import LIMITS_ON_ROWS, check_level
 from liftline.graphs.graph import CausalGraph
 from liftline.graphs.independence import DataTests, Tests, p_values
 from liftline.graphs.missingness import CorrectedTests, find_causes
-from liftline.graphs.names import Names, joined, match
 from liftline.graphs.search import Search
 from liftline.graphs.table import Table, prepare
+from liftline.names import Names, joined, match
+from liftline.numerics.multiplicity import holm
 
 
 def check_graph(
@@ -64,7 +65,6 @@ def _verdicts(claims: pd.DataFrame, evidence: np.ndarray, alpha: float) -> pd.Da
         strength=np.where(freedom > 0, strength, np.nan),
         p_value=p_values(evidence),
     ).sort_values(["p_value", "strength"], ascending=[True, False], ignore_index=True)
-    # Holm's correction.
-    remaining = table["p_value"].count() - np.arange(len(table))
-    table["adjusted"] = (table["p_value"] * remaining).cummax().clip(upper=1)
+    tested = table["p_value"].dropna()
+    table["adjusted"] = pd.Series(holm(tested.tolist()), tested.index, float)
     return table.assign(rejected=table["adjusted"] <= alpha)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
-from liftline.graphs.names import find
-from liftline.text import folded_label
+from liftline.names import find
+from liftline.numerics.categories import label_codes
 
 
 def select(frame: pd.DataFrame, nodes: Iterable[str]) -> pd.DataFrame:
@@ -23,16 +23,9 @@ def select(frame: pd.DataFrame, nodes: Iterable[str]) -> pd.DataFrame:
         raise LiftlineError("The table has no rows.")
     chosen = chosen.set_axis(nodes, axis="columns")
     for node in chosen.columns[[kind.kind == "O" for kind in chosen.dtypes]]:
-        chosen[node] = _spelt_alike(chosen[node])
+        codes, labels = label_codes(chosen[node])
+        chosen[node] = labels.array.take(codes, allow_fill=True)
     return chosen
-
-
-def _spelt_alike(column: pd.Series) -> pd.Series:
-    """Each label in its commonest spelling."""
-    labels = column.value_counts().index
-    commonest: dict[str, object] = {}
-    spellings = {label: commonest.setdefault(folded_label(label), label) for label in labels}
-    return column if len(commonest) == len(labels) else column.astype(object).map(spellings)
 
 
 def refuse_gaps(frame: pd.DataFrame) -> None:

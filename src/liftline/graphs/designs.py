@@ -7,8 +7,8 @@ import networkx as nx
 
 from liftline.graphs.adjustment import Effect
 from liftline.graphs.graph import CausalGraph
-from liftline.graphs.names import Names
 from liftline.graphs.separation import OpenPath, ancestors, connected, cut, descendants, open_paths
+from liftline.names import Names
 
 
 @dataclass(frozen=True)

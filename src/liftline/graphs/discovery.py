@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from liftline.errors import LiftlineError, LiftlineWarning, suggestion
+from liftline.errors import LiftlineError, LiftlineWarning
 from liftline.graphs.graph import CausalGraph, Edge
 from liftline.graphs.independence import MIN_ROWS, DataTests
 from liftline.graphs.knowledge import Edges, Knowledge
@@ -19,10 +19,11 @@ from liftline.graphs.missingness import (
     describe,
     find_causes,
 )
-from liftline.graphs.names import Names, joined, quoted
+from liftline.graphs.parsing import quoted
 from liftline.graphs.pc import Pattern, pc
 from liftline.graphs.search import Pair, Search
 from liftline.graphs.table import Column, Table, prepare
+from liftline.names import Names, find, joined
 
 # The most columns and tests. On complete numbers a test reads one covariance matrix; any other
 # test reads the rows.
@@ -86,7 +87,8 @@ def discover(
     """
     names = sorted(map(str, pd.DataFrame(frame).columns))
     _check_width(len(names), _LIMITS_ON_MOMENTS[0])
-    _check_settings(alpha, correction, resamples, max_given, max_tests)
+    _check_settings(alpha, resamples, max_given, max_tests)
+    correction = find(correction, CORRECTIONS, "correction")
     knowledge = Knowledge.of(names, required, forbidden, tiers)
     columns, unusable = prepare(frame, names, discrete, continuous)
     needed = {names[at] for at in np.argwhere(knowledge.required).flat}
@@ -126,12 +128,8 @@ def check_level(alpha: float) -> None:
         raise LiftlineError(f"`alpha` must lie between 0 and 1, such as 0.01, not {alpha!r}.")
 
 
-def _check_settings(alpha: float, correction: str, *counts: int | None) -> None:
+def _check_settings(alpha: float, *counts: int | None) -> None:
     check_level(alpha)
-    if correction not in CORRECTIONS:
-        raise LiftlineError(
-            f"{correction!r} is no correction. {suggestion(correction, CORRECTIONS)}"
-        )
     if any(count is not None and count < 0 for count in counts):
         raise LiftlineError("`resamples`, `max_given` and `max_tests` cannot be negative.")
 

@@ -11,8 +11,9 @@ import pandas as pd
 from liftline.errors import LiftlineError
 from liftline.graphs.columns import is_numeric, numbers
 from liftline.graphs.mechanisms import Additive, Choice, Mechanism, codes
-from liftline.graphs.names import joined
 from liftline.graphs.table import MAX_CATEGORIES
+from liftline.names import joined
+from liftline.numerics.linear import LinearFit
 
 _BOOSTING_ROWS = 100
 
@@ -96,20 +97,18 @@ def _least_squares(
     design: np.ndarray, targets: np.ndarray, node: str, parents: tuple[str, ...]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Intercepts and slopes; and for the last target, robust standard errors and residuals."""
-    centre, spread = design.mean(axis=0), design.std(axis=0)
-    scaled = (design - centre) / np.where(spread, spread, 1)
-    spare = len(design) - design.shape[1] - 1
-    if spare < 1 or np.linalg.matrix_rank(gram := scaled.T @ scaled, rtol=1e-10) < len(spread):
+    centre = design.mean(axis=0)
+    design = np.column_stack([np.ones(len(design)), design - centre])
+    kept, fit = LinearFit.without_repeats(design, targets[:, -1], np.ones(len(design)), leading=1)
+    if len(kept) < design.shape[1] or len(design) <= len(kept):
         raise LiftlineError(
             f"The effects of {joined(parents)} on {node!r} cannot be told apart: there are too few "
             "rows, or some of them determine another. Drop one from the graph, or add rows."
         )
-    influence = np.linalg.solve(gram, scaled.T) / spread[:, None]
-    slopes = influence @ (targets - targets.mean(axis=0))
-    intercepts = targets.mean(axis=0) - centre @ slopes
-    residuals = targets[:, -1] - intercepts[-1] - design @ slopes[:, -1]
-    errors = np.sqrt(influence**2 @ residuals**2 * len(design) / spare)
-    return np.vstack([intercepts, slopes]), np.r_[np.nan, errors], residuals
+    slopes = fit.inverse @ (design.T @ targets)
+    slopes[0] -= centre @ slopes[1:]
+    errors = [np.linalg.norm(fit.influence(pick)) for pick in np.eye(len(kept))[1:]]
+    return slopes, np.array([np.nan, *errors]), fit.errors
 
 
 def _boosted(

@@ -12,9 +12,9 @@ import networkx as nx
 
 from liftline.errors import LiftlineError, suggestion
 from liftline.graphs import limits
-from liftline.graphs.names import Names, find, listed, match, quoted
-from liftline.graphs.parsing import parse
+from liftline.graphs.parsing import parse, quoted
 from liftline.graphs.separation import CommonCause, Independence, OpenPath, ancestors, open_paths
+from liftline.names import Names, as_names, find, match
 
 Edge = tuple[str, str]
 
@@ -36,11 +36,11 @@ class CausalGraph:
     ) -> None:
         self.edges = tuple(sorted({(cause, effect) for cause, effect in edges}))
         self.bidirected = tuple(sorted({(min(pair), max(pair)) for pair in bidirected}))
-        self.hidden = frozenset(listed(hidden))
-        self.treatment, self.outcome = tuple(listed(treatment)), tuple(listed(outcome))
+        self.hidden = frozenset(as_names(hidden))
+        self.treatment, self.outcome = tuple(as_names(treatment)), tuple(as_names(outcome))
         # What the algorithms work on: each bidirected edge is a node with two children.
         self.dag = nx.DiGraph(self.edges)
-        self.dag.add_nodes_from([*listed(nodes), *sorted(self.hidden)])
+        self.dag.add_nodes_from([*as_names(nodes), *sorted(self.hidden)])
         self.dag.add_nodes_from(node for pair in self.bidirected for node in pair)
         try:
             self.nodes = tuple(nx.lexicographical_topological_sort(self.dag))
@@ -98,7 +98,7 @@ class CausalGraph:
 
     def find(self, names: Names) -> set[str]:
         """The nodes that `names` mean."""
-        return {n if n in self.dag else find(n, self.nodes, "node") for n in listed(names)}
+        return {n if n in self.dag else find(n, self.nodes, "node") for n in as_names(names)}
 
     def find_apart(self, *groups: Names) -> list[set[str]]:
         found = [self.find(group) for group in groups]

@@ -22,8 +22,8 @@ from liftline.graphs.expressions import (
     summed,
 )
 from liftline.graphs.graph import CausalGraph
-from liftline.graphs.names import Names, joined
 from liftline.graphs.separation import ancestors, cut, open_paths
+from liftline.names import Names, joined
 
 if TYPE_CHECKING:
     import pandas as pd

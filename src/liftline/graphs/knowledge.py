@@ -7,8 +7,8 @@ import numpy as np
 
 from liftline.errors import LiftlineError
 from liftline.graphs.graph import CausalGraph, Edge
-from liftline.graphs.names import Names, find, listed
 from liftline.graphs.parsing import parse
+from liftline.names import Names, as_names, find
 
 Edges = str | Iterable[Edge | str]
 
@@ -31,7 +31,7 @@ class Knowledge:
     ) -> "Knowledge":
         tier = np.full(len(names), np.nan)
         for number, members in enumerate(tiers):
-            for name in listed(members):
+            for name in as_names(members):
                 if tier[place := _place(name, names)] < number:
                     raise LiftlineError(f"{name!r} is in two tiers. Keep it in one.")
                 tier[place] = number

@@ -10,7 +10,7 @@ import pandas as pd
 
 from liftline.errors import LiftlineError, suggestion
 from liftline.graphs.columns import numbers
-from liftline.graphs.names import Names, listed
+from liftline.names import Names, as_names
 
 Noise = float | Callable[[np.random.Generator, int], np.ndarray]
 
@@ -19,7 +19,7 @@ class Additive:
     """`mean(*parents) + noise`. The noise is a normal's spread, or a function (random, rows)."""
 
     def __init__(self, parents: Names, mean: Callable[..., Any], noise: Noise = 1.0) -> None:
-        self.parents, self.mean, self.noise = tuple(listed(parents)), mean, noise
+        self.parents, self.mean, self.noise = tuple(as_names(parents)), mean, noise
 
     def draw(self, random: np.random.Generator, rows: int) -> np.ndarray:
         return (
@@ -58,7 +58,11 @@ class Choice:
     def __init__(
         self, parents: Names, chances: Callable[..., Any], levels: Sequence[Any] = (0, 1)
     ) -> None:
-        self.parents, self.chances, self.levels = tuple(listed(parents)), chances, pd.Index(levels)
+        self.parents, self.chances, self.levels = (
+            tuple(as_names(parents)),
+            chances,
+            pd.Index(levels),
+        )
 
     def draw(self, random: np.random.Generator, rows: int) -> np.ndarray:
         return random.exponential(size=(rows, len(self.levels)))

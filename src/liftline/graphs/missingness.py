@@ -10,6 +10,7 @@ from liftline.graphs.independence import DataTests, basis
 from liftline.graphs.permutation import Moments, Redrawn
 from liftline.graphs.search import Search
 from liftline.graphs.table import Column, Table
+from liftline.numerics.linear import LogitFit
 
 CORRECTIONS = ("auto", "permutation", "weighting", "none")
 ASSUMPTIONS = (
@@ -157,14 +158,5 @@ class CorrectedTests:
 
 
 def _log_odds(terms: list[np.ndarray], target: np.ndarray) -> np.ndarray:
-    """A logistic fit by Newton's method. A faint ridge keeps it finite where gaps are certain."""
-    design = np.vstack([np.ones(len(target)), *terms])
-    ridge = 1e-3 * np.eye(len(design))
-    slopes, chance = np.zeros(len(design)), np.full(len(target), 0.5)
-    for _ in range(25):
-        curvature = (design * (chance * (1 - chance) + 1e-4)) @ design.T + ridge
-        slopes += np.linalg.solve(curvature, design @ (target - chance) - ridge @ slopes)
-        previous, chance = chance, expit(slopes @ design)
-        if abs(chance - previous).max() < 1e-3:
-            break
-    return slopes @ design
+    design = np.vstack([np.ones(len(target)), *terms]).T
+    return design @ LogitFit.of(design, target.astype(np.intp), 2, design[:, 0]).coefficients[0]

@@ -236,6 +236,11 @@ class _Reader:
                 raise self._error(f"{key!r} is not a role. {suggestion(key, _ROLES)}")
 
 
+def quoted(name: str) -> str:
+    """The name as a graph's text must spell it."""
+    return name if re.fullmatch(r"[\w.]+", name) else json.dumps(name, ensure_ascii=False)
+
+
 def _unquoted(word: str) -> str:
     try:
         return str(json.loads(word, strict=False))

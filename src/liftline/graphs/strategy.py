@@ -10,8 +10,8 @@ from liftline.graphs.adjustment import Effect
 from liftline.graphs.designs import Strategy, biasing_path, front_door, instruments
 from liftline.graphs.graph import CausalGraph
 from liftline.graphs.identification import identify
-from liftline.graphs.names import joined, match
 from liftline.graphs.separation import descendants
+from liftline.names import joined, match
 
 
 def choose_strategy(

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from liftline.errors import LiftlineError, suggestion
+from liftline.errors import LiftlineError
 from liftline.graphs.columns import refuse_gaps, select
 from liftline.graphs.fitting import fit_mechanism
 from liftline.graphs.graph import CausalGraph
 from liftline.graphs.mechanisms import Choice, Linear, Mechanism, codes
-from liftline.graphs.names import find
 from liftline.graphs.separation import descendants
+from liftline.names import find
 
 World = dict[str, np.ndarray]
 
@@ -53,8 +53,7 @@ class StructuralModel:
         cls, graph: CausalGraph, frame: pd.DataFrame, kind: str = "linear", *, random_state: int = 0
     ) -> StructuralModel:
         """Regress each observed node on its parents. `kind` is "linear" or "boosted"."""
-        if kind not in _KINDS:
-            raise LiftlineError(f"{kind!r} is no kind of model. {suggestion(kind, _KINDS)}")
+        kind = find(kind, _KINDS, "kind of model")
         graph = graph.projection
         for left, right in graph.bidirected:
             raise LiftlineError(

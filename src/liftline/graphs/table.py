@@ -11,7 +11,7 @@ import pandas as pd
 
 from liftline.errors import LiftlineError
 from liftline.graphs.columns import is_numeric, numbers, select
-from liftline.graphs.names import Names, find, listed
+from liftline.names import Names, as_names, find
 
 # Whole numbers with no more values than this are taken as categories.
 FEW_VALUES = 10
@@ -57,8 +57,8 @@ def prepare(
 ) -> tuple[dict[str, Column], dict[str, str]]:
     """The usable columns, and for each other one the reason why it is not."""
     frame = select(frame, names)
-    kinds = {find(name, frame.columns, "column"): True for name in listed(discrete)}
-    for name in listed(continuous):
+    kinds = {find(name, frame.columns, "column"): True for name in as_names(discrete)}
+    for name in as_names(continuous):
         if kinds.setdefault(find(name, frame.columns, "column"), False):
             raise LiftlineError(f"{name!r} is listed as discrete and as continuous. Choose one.")
     usable, unusable = {}, {}

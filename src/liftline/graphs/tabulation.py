@@ -10,7 +10,7 @@ import pandas as pd
 from liftline.errors import LiftlineError, LiftlineWarning
 from liftline.graphs.columns import refuse_gaps, select
 from liftline.graphs.expressions import Expression, Probability, Product, Ratio, Sum, factors_of
-from liftline.graphs.names import joined
+from liftline.names import joined
 
 MAX_CELLS = 20_000_000
 MAX_LEVELS = 100

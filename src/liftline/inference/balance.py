@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats
 from liftline.inference.estimate import Estimate
-from liftline.inference.propensity import estimate_propensity
 from liftline.inference.sample import Sample
+from liftline.numerics.arrays import Floats
 
 _CHECKED_ROWS = 100_000
 # A true experiment is stopped about once in 30,000 runs.
@@ -52,6 +51,8 @@ def most_telling_feature(sample: Sample) -> str:
 
 def refuse_predictable_arms(sample: Sample, seed: int) -> None:
     """Stop if the features predict the arm beyond the propensities that the user stated."""
+    from liftline.inference.propensity import estimate_propensity
+
     if sample.propensity is None or not sample.features.matrix.shape[1]:
         return
     kept = min(1.0, _CHECKED_ROWS / len(sample))

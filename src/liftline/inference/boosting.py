@@ -9,10 +9,10 @@ import lightgbm
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.estimate import Units
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats, Ints
 
 _STOPPING_FOLDS = 6
 _MIN_STOPPING_ROWS = 30

@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.estimate import Estimate
 from liftline.inference.nuisances import Nuisances, Overlap, Residuals
-from liftline.inference.propensity import estimate_propensity
-from liftline.inference.regression import cross_fit
 from liftline.inference.sample import Sample
 from liftline.inference.scores import Scores
-from liftline.inference.smooth import smooth_then_boosted
+from liftline.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +50,14 @@ class CrossFit:
 
     @cached_property
     def overlap(self) -> Overlap:
-        propensity = self.sample.propensity
-        if propensity is None:
-            propensity = estimate_propensity(
-                self.sample, self.fold, self.propensity_model, self.seed
-            )
-        return Overlap.of(self.sample, propensity)
+        return Overlap.of(self.sample, self._unclipped_propensity())
+
+    def _unclipped_propensity(self) -> Floats:
+        if self.sample.propensity is not None:
+            return self.sample.propensity
+        from liftline.inference.propensity import estimate_propensity
+
+        return estimate_propensity(self.sample, self.fold, self.propensity_model, self.seed)
 
     @cached_property
     def nuisances(self) -> Nuisances:
@@ -103,6 +102,9 @@ class CrossFit:
     def out_of_fold(
         self, model: Any, target: Floats, among: Any = True, *, probability: bool = False
     ) -> Floats:
+        from liftline.inference.regression import cross_fit
+        from liftline.inference.smooth import smooth_then_boosted
+
         if model is None and self.smooths:
             return smooth_then_boosted(self.sample, target, self.fold, among, self.seed)
         return cross_fit(

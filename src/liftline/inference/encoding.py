@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import lightgbm
 import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.inference.arrays import Floats, Rows
-from liftline.inference.labels import spelling
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats, Rows
+from liftline.text import spelling
 
 MAX_FEATURES = 5_000
 MAX_LEVELS = 100_000
@@ -166,8 +165,10 @@ class Features:
         return [name for column in self.encoder.columns for name in column.dense(np.empty(0))]
 
     @cached_property
-    def binned(self) -> lightgbm.Dataset:
+    def binned(self) -> Any:
         """LightGBM's bins, found once for every booster that is fitted on these rows."""
+        import lightgbm
+
         return lightgbm.Dataset(
             self.matrix,
             np.zeros(len(self), np.float32),

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints, Mask, Rows
+from liftline.numerics.arrays import Floats, Ints, Mask, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,15 @@ class Units:
             return Units(self.weights[rows])
         return Units(self.weights[rows], np.unique(self.clusters[rows], return_inverse=True)[1])
 
+    def count(self, among: Mask | None = None) -> int:
+        """How many of these rows, or of their clusters, have weight and vary independently."""
+        counted = self.weights > 0 if among is None else among & (self.weights > 0)
+        return int(np.count_nonzero(self.totals(counted)))
+
+    def totals(self, values: Floats | Mask) -> np.ndarray:
+        """Per-row values, added up in each cluster if there are any."""
+        return values if self.clusters is None else np.bincount(self.clusters, values)
+
     def folds(self, count: int, seed: int, strata: Ints | Mask | None = None) -> Ints:
         """A random fold for each row, even within strata. A cluster is never divided."""
         strata = np.zeros(len(self), np.intp) if strata is None else strata
@@ -50,12 +59,7 @@ class Units:
 
     def estimate(self, value: float, influence: Floats, among: Mask | None = None) -> Estimate:
         """An estimate whose error is, to first order, the sum of `influence`."""
-        informative = self.weights > 0 if among is None else among
-        if self.clusters is None:
-            totals, count = influence, int(np.count_nonzero(informative))
-        else:
-            totals = np.asarray(np.bincount(self.clusters, influence), float)
-            count = int(np.count_nonzero(np.bincount(self.clusters, informative)))
+        totals, count = self.totals(influence), self.count(among)
         variance = totals @ totals * count / (count - 1) if count > 1 else np.inf
         return Estimate(float(value), float(np.sqrt(variance)), max(count - 1, 1), influence, self)
 

@@ -9,18 +9,11 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError, suggestion
-from liftline.inference.arrays import Floats, Ints
-from liftline.text import folded_label
+from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.categories import label_codes
+from liftline.text import spelling, truth
 
 MAX_ARMS = 50
-_YES_NO = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f": 0}
-
-
-def spelling(label: Any) -> str:
-    """One spelling for a label, whether it arrives as 7, 7.0 or "7", or as "Web " or "web."."""
-    if isinstance(label, float | np.floating) and label.is_integer():
-        label = int(label)
-    return folded_label(label)
 
 
 def as_column(values: Any, what: str, rows: int | None = None) -> pd.Series:
@@ -65,7 +58,8 @@ def encode_outcome(outcome: Any, rows: int | None = None, positive: Any = None) 
         if spelling(positive) not in words:
             raise LiftlineError(f"No outcome is {positive!r}. {suggestion(positive, labels)}")
         return np.array([word == spelling(positive) for word in words], float)[codes]
-    numbers = pd.to_numeric(pd.Series([_YES_NO.get(word, word) for word in words]), errors="coerce")
+    meanings = [word if (said := truth(word)) is None else int(said) for word in words]
+    numbers = pd.to_numeric(pd.Series(meanings), errors="coerce")
     if numbers.isna().all() and len(set(words)) == 2:
         raise LiftlineError(
             f"The outcome is {labels[0]!r} or {labels[-1]!r}: which is positive? In a campaign, "
@@ -77,17 +71,14 @@ def encode_outcome(outcome: Any, rows: int | None = None, positive: Any = None) 
 
 def encode_arms(treatment: Any, control: Any, rows: int) -> tuple[Ints, tuple[Any, ...]]:
     """Each row's arm as a code, and the labels: control first, then offers in natural order."""
-    codes, found = pd.factorize(as_column(treatment, "treatment", rows))
-    labels = [label.item() if isinstance(label, np.generic) else label for label in found[:1000]]
-    arms: dict[str, Any] = {}
-    # The commonest spelling of a label stands for the others.
-    for code in np.argsort(-np.bincount(codes)[: len(labels)], kind="stable"):
-        arms.setdefault(spelling(labels[code]), labels[code])
-    if len(arms) > MAX_ARMS or len(found) > len(labels):
+    codes, found = label_codes(as_column(treatment, "treatment", rows))
+    if len(found) > MAX_ARMS:
         raise LiftlineError(
             f"The treatment has {len(found):,} values and the limit is {MAX_ARMS} arms. For an "
             "amount, use LinearDML, RLearner or CausalForest with continuous=True."
         )
+    labels = [label.item() if isinstance(label, np.generic) else label for label in found]
+    arms = {spelling(label): label for label in labels}
     if len(arms) == 1:
         empty = "an offer" if control is None or spelling(control) in arms else repr(control)
         raise LiftlineError(

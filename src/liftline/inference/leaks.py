@@ -3,8 +3,8 @@
 import numpy as np
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
+from liftline.numerics.arrays import Floats
 
 # Fewer rows than this on either side can agree by chance.
 _ENOUGH = 15

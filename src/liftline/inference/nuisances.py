@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftline.errors import LiftlineError, LiftlineWarning
-from liftline.inference.arrays import Floats, Ints, Mask, Rows
 from liftline.inference.balance import most_telling_feature
 from liftline.inference.sample import Sample
+from liftline.numerics.arrays import Floats, Ints, Mask, Rows
 
 # An estimated chance below this cannot be told from no chance at all.
 _NEGLIGIBLE_CHANCE = 0.02
-_TOLERATED_SHARE = 0.02
-_MIN_OVERLAP = 0.25
+TOLERATED_SHARE = 0.02
+MIN_OVERLAP = 0.25
 _ENOUGH_DRAWS = 3
 
 
@@ -34,32 +34,25 @@ class Overlap:
 
     @classmethod
     def of(cls, sample: Sample, propensity: Floats) -> Overlap:
-        count, rare = len(sample), sample.arm_shares / 10
+        count = len(sample)
         # The floor of Gruber et al. (2022) falls with n, so its bias vanishes with the noise.
-        floor = np.minimum(5 / (np.sqrt(count) * np.log(count)), rare)
+        floor = np.minimum(5 / (np.sqrt(count) * np.log(count)), sample.arm_shares / 10)
         known = sample.propensity is not None
         if known:
             floor = np.array(list(map(_designed_floor, propensity.T, floor)))
-        lowest = floor if known else np.minimum(_NEGLIGIBLE_CHANCE, rare)
+        lowest = floor if known else negligible_chances(sample)
         everyone, note = np.ones(count, bool), None
         if (propensity.min(axis=0) >= np.maximum(floor, lowest)).all():
             return cls(propensity, 0, everyone)
         clipped = int((propensity < floor).any(axis=1).sum())
         rows = np.asarray((propensity >= lowest).all(axis=1))
         share = float(sample.units.shares @ rows)
-        if share >= 1 - _TOLERATED_SHARE:
+        if share >= 1 - TOLERATED_SHARE:
             rows = everyone
             if clipped:
                 note = f"Propensities near zero were clipped in {clipped:,} of {count:,} rows."
         else:
-            named = not known and sample.features.matrix.shape[1]
-            cause = repr(most_telling_feature(sample)) if named else "the stated propensity"
-            finding = f"{1 - share:.0%} of rows had next to no chance of some arm, given {cause}"
-            if share < _MIN_OVERLAP:
-                raise LiftlineError(
-                    f"The arms do not overlap: {finding}. Its effect cannot be told from the "
-                    "treatment's. Keep to rows that could have had any arm, or run a test."
-                )
+            finding = lack_of_overlap(sample, share, "rows", MIN_OVERLAP)
             note = (
                 f"{finding}. Average effects and curves describe the other {rows.sum():,} rows; "
                 "predictions outside them are extrapolated."
@@ -67,6 +60,23 @@ class Overlap:
         if note:
             warnings.warn(note, LiftlineWarning, stacklevel=2)
         return cls(np.maximum(propensity, floor), clipped, rows, note)
+
+
+def negligible_chances(sample: Sample) -> Floats:
+    return np.minimum(_NEGLIGIBLE_CHANCE, sample.arm_shares / 10)
+
+
+def lack_of_overlap(sample: Sample, share: float, population: str, least: float) -> str:
+    """Why only a `share` of the population could have had any arm. Under `least`, it is refused."""
+    named = sample.propensity is None and sample.features.matrix.shape[1]
+    cause = repr(most_telling_feature(sample)) if named else "the stated propensity"
+    finding = f"{1 - share:.0%} of {population} had next to no chance of some arm, given {cause}"
+    if share < least:
+        raise LiftlineError(
+            f"The arms do not overlap: {finding}. Its effect cannot be told from the treatment's. "
+            "Keep to rows that could have had any arm, or run a test."
+        )
+    return finding
 
 
 def _designed_floor(chances: Floats, floor: float) -> float:

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats
 
 
 class Predictor(Protocol):

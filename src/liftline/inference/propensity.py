@@ -11,11 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from liftline.errors import LiftlineError, suggestion
-from liftline.inference.arrays import Floats, Ints
+from liftline.errors import LiftlineError
 from liftline.inference.boosting import Boosting
 from liftline.inference.regression import cross_fit
 from liftline.inference.sample import Sample
+from liftline.names import find
+from liftline.numerics.arrays import Floats, Ints
 
 _NAMED = {"auto": ("logistic", "lightgbm"), "logistic": ("logistic",), "lightgbm": ("lightgbm",)}
 # Beyond this many rows, a few dozen coefficients are already known well enough.
@@ -24,13 +25,12 @@ _LINEAR_ROWS = 200_000
 
 def estimate_propensity(sample: Sample, folds: Ints, model: Any, seed: int) -> Floats:
     """(n, K) chances. `model` is "auto", "logistic", "lightgbm", `Boosting` or a classifier."""
-    if isinstance(model, str) and model not in _NAMED:
-        raise LiftlineError(f"No propensity model is named {model!r}. {suggestion(model, _NAMED)}")
+    models = _NAMED[find(model, _NAMED, "propensity model")] if isinstance(model, str) else [model]
     if not sample.features.matrix.shape[1]:
         return np.broadcast_to(sample.arm_shares, (len(sample), len(sample.arms)))
     guesses = [
         _logistic(sample, folds) if name == "logistic" else _arm_by_arm(sample, folds, name, seed)
-        for name in (_NAMED[model] if isinstance(model, str) else [model])
+        for name in models
     ]
     return _calibrate(guesses, sample)
 

@@ -11,12 +11,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.boosting import Boosting
 from liftline.inference.encoding import Features
 from liftline.inference.estimate import Units
 from liftline.inference.predictors import Constant, Predictor
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats, Ints
 
 _CHECKED_ROWS = 1_000
 _CLASS_WEIGHTING = {"class_weight", "scale_pos_weight", "is_unbalance", "auto_class_weights"}

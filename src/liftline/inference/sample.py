@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints, Mask, Rows
 from liftline.inference.encoding import Features
 from liftline.inference.estimate import Units
-from liftline.inference.labels import as_column, as_numbers, encode_arms, encode_outcome, spelling
+from liftline.inference.labels import as_column, as_numbers, encode_arms, encode_outcome
 from liftline.inference.leaks import refuse_copies
+from liftline.numerics.arrays import Floats, Ints, Mask, Rows
+from liftline.numerics.categories import label_codes
+from liftline.text import means_randomized, spelling
 
 MIN_ARM_ROWS = 2
 
@@ -151,7 +153,7 @@ def _units(sample_weight: Any, groups: Any, rows: int) -> Units:
             raise LiftlineError("Weights must not be negative, and some must be above zero.")
     if groups is None:
         return Units(weights / weights.mean())
-    clusters, labels = pd.factorize(as_column(groups, "group", rows))
+    clusters, labels = label_codes(as_column(groups, "group", rows))
     if len(labels) < 2:
         raise LiftlineError("Every row is in one group, so nothing can be held out or compared.")
     return Units(weights / weights.mean(), clusters)
@@ -162,7 +164,7 @@ def _known_propensity(given: Any, sample: Sample) -> Floats | None:
     if given is None:
         return None
     if isinstance(given, str):
-        if spelling(given) not in ("randomized", "randomised"):
+        if not means_randomized(given):
             raise LiftlineError(f"`propensity` is 'randomized' or probabilities; got {given!r}.")
         return np.broadcast_to(sample.arm_shares, shape)
     if sample.dose is not None:

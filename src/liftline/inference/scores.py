@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from liftline.inference.arrays import Floats, Ints, Mask, Rows
 from liftline.inference.estimate import Estimate, Units
 from liftline.inference.nuisances import Nuisances
 from liftline.inference.sample import Sample
+from liftline.numerics.arrays import Floats, Ints, Mask, Rows
 
 
 @dataclass(frozen=True, eq=False)

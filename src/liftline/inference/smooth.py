@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.regression import regress
 from liftline.inference.sample import Sample
+from liftline.numerics.arrays import Floats, Ints
 
 _KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 # Scaled down, a bend is penalised more than a slope.

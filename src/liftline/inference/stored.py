@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
-import lightgbm
 import numpy as np
 
 from liftline.data import atomic_path
@@ -70,6 +69,8 @@ def _add(archive: zipfile.ZipFile, content: bytes, name: str | None = None) -> s
 
 
 def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
+    import lightgbm
+
     match value:
         case np.generic():
             return value.item()
@@ -114,6 +115,8 @@ def _decode(node: Any, archive: zipfile.ZipFile, allow_pickle: bool) -> Any:
         case {"array": name}:
             return np.load(io.BytesIO(archive.read(name)))
         case {"lightgbm": name}:
+            import lightgbm
+
             return lightgbm.Booster(model_str=archive.read(name).decode())
         case {"pickle": name} if allow_pickle:
             return pickle.loads(archive.read(name))

@@ -3,37 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from liftline.data import Spec
 from liftline.evaluation.drift import Distribution
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
-from liftline.inference.stored import stored
+from liftline.inference.stored import load, stored
 from liftline.models import UpliftModel
 from liftline.models.response import Response
-from liftline.targeting import Forecast, Policy
-from liftline.targeting.allocation import Allocation, Plan
-
-
-class Pricing(Spec):
-    """A policy, and the prices of money and of each capped offer at its last allocation."""
-
-    policy: Policy
-    prices: tuple[float, ...]
-
-    @classmethod
-    def of(cls, policy: Policy, plan: Allocation | Plan) -> Pricing:
-        bare = Policy.model_validate(policy.model_dump(include=set(Policy.model_fields)))
-        return cls(policy=bare, prices=tuple(plan.prices))
-
-    @property
-    def marginal_return(self) -> float:
-        return self.prices[0] + self.policy.min_return
+from liftline.numerics.arrays import Floats
+from liftline.targeting import Forecast
+from liftline.targeting.policy import Pricing
 
 
 @stored("deployment")
@@ -51,6 +35,12 @@ class Deployment:
     held_out: dict[str, Any]
     distributions: tuple[Distribution, ...]
     support: Predictor | None = None
+
+    @staticmethod
+    def load(path: str | Path) -> Deployment:
+        """The registry is trusted, as it is by any MLflow client that runs a model's code."""
+        deployment: Deployment = load(path, allow_pickle=True)
+        return deployment
 
     @property
     def offers(self) -> tuple[Any, ...]:

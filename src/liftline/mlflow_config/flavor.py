@@ -7,7 +7,7 @@ import warnings
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mlflow.pyfunc
 import numpy as np
@@ -17,7 +17,10 @@ from mlflow.exceptions import MlflowException
 import liftline
 from liftline.errors import LiftlineError
 from liftline.inference import stored
-from liftline.mlflow_config.deployment import Deployment, Pricing
+from liftline.targeting.policy import Pricing
+
+if TYPE_CHECKING:
+    from liftline.mlflow_config.deployment import Deployment
 
 # It warns at every save where an environment has no pip, as uv's have not.
 logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
@@ -70,10 +73,12 @@ class _Scorer:
 
 
 def _load_pyfunc(path: str) -> _Scorer:
-    """MLflow's entry point. Whoever loads a pyfunc already runs its code, so pickle is allowed."""
+    """MLflow's entry point."""
+    from liftline.mlflow_config.deployment import Deployment  # moving an alias needs no learners
+
     file = Path(path).parent.parent / PRICING_FILE
     pricing = Pricing.model_validate_json(file.read_bytes()) if file.exists() else None
-    return _Scorer(stored.load(path, allow_pickle=True), pricing)
+    return _Scorer(Deployment.load(path), pricing)
 
 
 def as_table(given: Any) -> pd.DataFrame:

@@ -7,18 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from liftline.errors import LiftlineError
-from liftline.inference import stored
 from liftline.mlflow_config import flavor
 from liftline.mlflow_config.connection import connect
-from liftline.mlflow_config.deployment import Deployment, Pricing
 from liftline.mlflow_config.profile import STATE_FOLDER, Tracking
 from liftline.mlflow_config.tracking import Record, open_run
+from liftline.targeting.policy import Pricing
+
+if TYPE_CHECKING:
+    from liftline.mlflow_config.deployment import Deployment
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 _REASON, _REPLACED = "liftline.reason", "liftline.replaced"
@@ -62,10 +65,10 @@ class Registry:
         return version
 
     def load(self, version: int) -> Deployment:
-        """The registry is trusted, as it is by any MLflow client that runs a model's code."""
+        from liftline.mlflow_config.deployment import Deployment  # which loads every learner
+
         with self._download(version, flavor.MODEL_FILE) as file:
-            deployment: Deployment = stored.load(file, allow_pickle=True)
-            return deployment
+            return Deployment.load(file)
 
     def pricing(self, version: int) -> Pricing | None:
         with connect(self.tracking, self.project) as client:

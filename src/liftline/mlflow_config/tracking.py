@@ -38,13 +38,6 @@ def log_run(tracking: Tracking, project: Path, experiment: str, record: Record) 
         return run_id
 
 
-def log_report(
-    tracking: Tracking, project: Path, name: str, html: Path, metrics: dict[str, float]
-) -> str:
-    files = {"report.html": html.read_text("utf-8")}
-    return log_run(tracking, project, name, Record("analyze", metrics=metrics, files=files))
-
-
 @contextmanager
 def open_run(
     tracking: Tracking, project: Path, experiment: str, record: Record

@@ -1,6 +1,6 @@
 """Effect learners. All are scikit-learn estimators with one contract: see `UpliftModel`."""
 
-from liftline.inference import Boosting
+from liftline.inference.boosting import Boosting
 from liftline.models.auto import AutoUplift
 from liftline.models.base import UpliftModel, fit_together, load
 from liftline.models.dml import LinearDML

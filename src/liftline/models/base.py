@@ -15,9 +15,9 @@ from sklearn.utils import check_random_state
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit, Sample, stored
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
+from liftline.numerics.arrays import Floats
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

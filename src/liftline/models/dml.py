@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.errors import LiftlineError, suggestion
+from liftline.errors import LiftlineError
 from liftline.inference import CrossFit, Estimate
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.dose import DoseSpline
 from liftline.models.intervals import IntervalModel, errors_to_cover
 from liftline.models.least_squares import LeastSquares, lasso_choice
+from liftline.names import as_names, find
+from liftline.numerics.arrays import Floats, Ints
 
 MAX_TERMS = 2_000
 _MIN_ROWS_A_TERM = 3
@@ -202,11 +203,9 @@ class _Regression:
 def _dense_columns(features: Features, names: Sequence[str] | None) -> Ints:
     """The dense columns that stand for the named features, without those that never vary."""
     encoder = features.encoder
-    names = encoder.names if names is None else [names] if isinstance(names, str) else names
-    chosen = {str(name) for name in names}
-    if unknown := chosen - set(encoder.names):
-        name = min(unknown)
-        raise LiftlineError(f"No feature is named {name!r}. {suggestion(name, encoder.names)}")
+    chosen = set(encoder.names)
+    if names is not None:
+        chosen = {find(name, encoder.names, "feature") for name in as_names(names)}
     wanted = [
         column.name in chosen for column in encoder.columns for _ in column.dense(np.empty(0))
     ]

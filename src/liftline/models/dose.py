@@ -10,9 +10,9 @@ from scipy.interpolate import CubicSpline
 
 from liftline.errors import LiftlineError
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats
 from liftline.inference.labels import as_numbers
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats
 
 _MAX_KNOTS = 8
 _GRID_POINTS = 21

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from liftline.inference import Estimate
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.models.base import UpliftModel
+from liftline.numerics.arrays import Floats
 
 
 class IntervalModel(UpliftModel):

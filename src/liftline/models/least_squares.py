@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import sparse, special
 from sklearn.linear_model import Lasso
 
 from liftline.inference import Units
-from liftline.inference.arrays import Floats, Ints, Mask
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats, Ints, Mask
+from liftline.numerics.linear import MAX_LEVERAGE, LinearFit
 
 _REDUNDANT = 1e-9
-_MAX_LEVERAGE = 0.9
 
 
 @stored("least_squares")
@@ -29,20 +29,10 @@ class LeastSquares:
     @classmethod
     def fit(cls, design: Floats, target: Floats, units: Units, leading: int) -> LeastSquares:
         """Of columns that repeat each other, the first `leading` are the ones kept."""
-        root = np.sqrt(units.weights)
-        design, target = design * root[:, None], target * root
-        gram = design.T @ design
-        columns = _independent(gram, leading)
-        if len(columns) < len(gram):
-            design, gram = design[:, columns], gram[np.ix_(columns, columns)]
-        lengths = np.outer(*[np.sqrt(gram.diagonal())] * 2)
-        pulls = design @ (np.linalg.inv(gram / lengths) / lengths)
-        coefficients = target @ pulls
-        influence = _influence(design, pulls, target - design @ coefficients, units)
-        count = len(np.unique(units.clusters[root > 0])) if units.clusters is not None else 0
-        count = count or int(np.count_nonzero(root))
+        columns, fit = LinearFit.without_repeats(design, target, units.weights, leading)
+        influence, count = _influence(fit, units), units.count()
         covariance = influence.T @ influence * count / max(count - 1, 1)
-        return cls(columns, coefficients, covariance, max(count - 1, 1))
+        return cls(columns, fit.coefficients, covariance, max(count - 1, 1))
 
     def combine(self, loadings: Floats, among: Mask | slice = slice(None)) -> Floats:
         """The values and standard errors, (2, rows), of `loadings @ coefficients[among]`."""
@@ -50,26 +40,17 @@ class LeastSquares:
         return np.stack([loadings @ self.coefficients[among], np.sqrt(variances.clip(0))])
 
 
-def _independent(gram: Floats, leading: int) -> Ints:
-    lengths = np.sqrt(gram.diagonal())
-    lengths = np.where(lengths > 0, lengths, 1.0)
-    # Pivoting takes the longest column first, so earlier columns are made to look longer.
-    lengths *= np.linspace(1, 1.01, len(gram))
-    lengths[:leading] /= 10
-    _, order, rank, _ = linalg.lapack.dpstrf(gram / np.outer(lengths, lengths), tol=_REDUNDANT)
-    return np.sort(order[:rank] - 1).astype(np.intp)
-
-
-def _influence(design: Floats, pulls: Floats, errors: Floats, units: Units) -> Floats:
+def _influence(fit: LinearFit, units: Units) -> Floats:
     """How far leaving out each row, or cluster, would move the coefficients.
 
     For rows this is the exact jackknife (HC3). For a cluster, its leverage is taken along the
     direction in which it pulls. A lone coefficient needs no such correction.
     """
-    leverage = np.einsum("ij,ij->i", design, pulls)
+    root, leverage = np.sqrt(fit.weights), fit.leverage
+    design, errors = fit.design * root[:, None], fit.errors * root
     # A row that has a term to itself is fitted exactly, which says nothing of its noise.
     errors = np.where(leverage > 1 - 1e-6, errors.std(), errors)
-    influence = pulls * errors[:, None]
+    influence = design @ fit.inverse * errors[:, None]
     if (clusters := units.clusters) is not None:
         membership = sparse.csr_array((np.ones(len(units)), (clusters, np.arange(len(units)))))
         influence = membership @ influence
@@ -77,7 +58,7 @@ def _influence(design: Floats, pulls: Floats, errors: Floats, units: Units) -> F
         whole = membership @ (moved * errors)
         leverage = membership @ moved**2 / np.where(whole > 0, whole, np.inf)
     if design.shape[1] > 1:
-        influence /= 1 - leverage.clip(0, _MAX_LEVERAGE)[:, None]
+        influence /= 1 - leverage.clip(0, MAX_LEVERAGE)[:, None]
     return influence
 
 

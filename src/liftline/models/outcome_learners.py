@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from liftline.inference import CrossFit
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Columns, Predictor
 from liftline.inference.regression import regress
 from liftline.inference.stored import stored
 from liftline.models.base import UpliftModel
+from liftline.numerics.arrays import Floats, Ints
 
 
 def _with_arm(features: Features, arm: Ints, arms: int) -> Features:

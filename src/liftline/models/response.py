@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Constant, Predictor
 from liftline.inference.regression import regress
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats
 
 
 @stored("response")

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from liftline.inference import CrossFit, Nuisances, Scores, Units
-from liftline.inference.arrays import Floats, Mask
 from liftline.inference.boosting import effect_boosting
 from liftline.inference.predictors import Columns, Predictor
 from liftline.inference.regression import regress
 from liftline.inference.stored import stored
 from liftline.models.base import UpliftModel
+from liftline.numerics.arrays import Floats, Mask
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from liftline.errors import LiftlineError
 from liftline.features import FeatureSet, FeatureTable, build_table, log_end
-from liftline.inference.arrays import Floats
 from liftline.mlflow_config.deployment import Deployment
+from liftline.numerics.arrays import Floats
 from liftline.pipelines.campaign import Campaign
-from liftline.pipelines.promotion import features_of
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,17 @@ class AsOf:
             given = datetime.combine(day, time())
         moment = schedule.local(given).replace(microsecond=0)
         return cls(moment, moment if end and end.tzinfo else moment.replace(tzinfo=None))
+
+
+def features_of(deployment: Deployment, campaign: Campaign) -> FeatureSet:
+    """A version's own definitions, read from wherever the campaign keeps those tables today."""
+    trained, today = FeatureSet.model_validate(deployment.features), campaign.features
+    attributes = {
+        name: today.attributes.get(name, table).model_copy(update={"columns": table.columns})
+        for name, table in trained.attributes.items()
+    }
+    events = trained.events | today.events
+    return trained.model_copy(update={"events": events, "attributes": attributes})
 
 
 def audience_table(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -25,11 +25,14 @@ from liftline.features import EventOutcome, FeatureSet
 from liftline.mlflow_config.profile import STATE_FOLDER, Tracking
 from liftline.pipelines.candidates import Models
 from liftline.targeting import Policy
-from liftline.text import folded
+from liftline.text import folded, means_randomized
+
+if TYPE_CHECKING:
+    from liftline.mlflow_config.registry import Registry
 
 
 def _assignment(given: Any) -> str:
-    return str(given).strip().lower().replace("randomised", "randomized")
+    return "randomized" if means_randomized(given) else folded(given)
 
 
 class Experiment(Spec):
@@ -207,6 +210,12 @@ class Campaign(Spec):
     @property
     def file(self) -> Path:
         return self._file
+
+    @property
+    def registry(self) -> Registry:
+        from liftline.mlflow_config.registry import Registry  # MLflow is slow to load
+
+        return Registry(self.tracking, self.project, self.name)
 
     @property
     def project(self) -> Path:

@@ -13,6 +13,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from liftline.data import Spec
 from liftline.data.spec import OneOrMany, resolve_path
 from liftline.errors import LiftlineError, suggestion
+from liftline.names import find
 
 if TYPE_CHECKING:
     from liftline.models import UpliftModel
@@ -79,14 +80,12 @@ class Models(Spec):
             name = candidate.name or candidate.learner
             if name in models:
                 raise LiftlineError(f"Two candidates are named {name!r}. Give one a `name`.")
-            if candidate.learner not in LEARNERS:
-                hint = suggestion(candidate.learner, LEARNERS)
-                raise LiftlineError(f"No learner is named {candidate.learner!r}. {hint}")
+            learner = LEARNERS[find(candidate.learner, LEARNERS, "learner")]
             if shared := candidate.settings.keys() & _SHARED:
                 raise LiftlineError(
                     f"{shared.pop()!r} is the same for all candidates of a campaign."
                 )
-            models[name] = _configured(LEARNERS[candidate.learner], candidate.settings).set_params(
+            models[name] = _configured(learner, candidate.settings).set_params(
                 control=control,
                 outcome_model=typed(self.outcome_model),
                 propensity_model=typed(self.propensity_model),

@@ -6,22 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from liftline.inference.labels import as_numbers, spelling
+from liftline.inference.labels import as_column, as_numbers
+from liftline.numerics.categories import label_codes
 from liftline.pipelines.campaign import Experiment
-from liftline.pipelines.ledger import OFFER, PROBABILITY, TIME
-from liftline.text import folded
+from liftline.pipelines.experiment import stated_chances
+from liftline.text import spelling
 
 _PERIODS = 20
-
-
-def stated_chances(experiment: Experiment) -> dict[str, float | str]:
-    """A decision log states its own probabilities."""
-    if experiment.propensity:
-        return experiment.propensity
-    columns, prefix = experiment.table.columns(), f"{PROBABILITY}_"
-    if not {PROBABILITY, TIME, OFFER} <= {folded(column) for column in columns}:
-        return {}
-    return {name[len(prefix) :]: name for name in columns if folded(name).startswith(prefix)}
 
 
 def known_chances(experiment: Experiment, frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -39,9 +30,8 @@ def known_chances(experiment: Experiment, frame: pd.DataFrame, notes: list[str])
         return chances
     if experiment.assignment == "observational":
         return frame[[]]
-    codes, labels = pd.factorize(frame[experiment.treatment])
-    arm, arms = pd.factorize(labels.map(spelling))
-    arm, period = arm[codes], np.zeros(len(frame), np.intp)
+    arm, labels = label_codes(as_column(frame[experiment.treatment], "treatment"))
+    arms, period = list(map(spelling, labels)), np.zeros(len(frame), np.intp)
     if experiment.time:
         times = frame[experiment.time]
         places = times.rank(method="min", pct=True) * _PERIODS // 1

@@ -4,16 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from liftline.analysis import Analysis, analyze
-from liftline.pipelines.assumptions import with_graph
-from liftline.pipelines.chances import known_chances, stated_chances
-from liftline.pipelines.experiment import OUTCOME, experiment_table
+from liftline.pipelines.assumptions import Assumptions
+from liftline.pipelines.chances import known_chances
+from liftline.pipelines.experiment import OUTCOME, experiment_table, stated_chances
 from liftline.pipelines.loading import load_campaign
 from liftline.text import folded
 
 
 def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
     """The deep-dive of a campaign's experiment. `options` add to, or overrule, what it says."""
-    campaign = with_graph(load_campaign(path))
+    campaign = Assumptions.of(load_campaign(path)).campaign
     campaign.engine.slots()  # a Spark table has no columns until the session has started
     experiment = campaign.experiment
     # Further outcomes and segments may name any column of the table.

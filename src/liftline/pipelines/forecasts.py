@@ -17,9 +17,8 @@ from liftline.data import Workers
 from liftline.data.engine import new_path
 from liftline.data.stretches import Stretch
 from liftline.errors import LiftlineError
-from liftline.inference import stored
-from liftline.inference.arrays import Floats
 from liftline.mlflow_config.deployment import Deployment
+from liftline.numerics.arrays import Floats
 from liftline.pipelines.barring import barred_in
 from liftline.targeting import Forecast, Policy
 from liftline.targeting.decisions import Entrants, draws
@@ -46,13 +45,8 @@ class Scorer:
     scratch: Path
     memory: int
 
-    def deployment(self) -> Deployment:
-        """The registry's own file, which is trusted as it is there."""
-        deployment: Deployment = stored.load(self.model_file, allow_pickle=True)
-        return deployment
-
     def predict(self, stretch: Stretch) -> Predicted:
-        deployment = self.deployment()
+        deployment = Deployment.load(self.model_file)
         encoder, shape = deployment.model.encoder_, (stretch.rows, len(deployment.offers))
         forecast = Forecast(np.zeros(stretch.rows), np.empty(shape), np.zeros(shape))
         extrapolated, done = np.empty(stretch.rows, bool), 0

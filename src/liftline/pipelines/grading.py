@@ -13,12 +13,11 @@ from liftline.data.reading import count_rows
 from liftline.errors import LiftlineError
 from liftline.evaluation import Ranking, calibration_slope, scikit_uplift_scores
 from liftline.inference import Estimate, Nuisances, Sample, Scores
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
+from liftline.numerics.arrays import Floats, Ints
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.training import Training
 from liftline.targeting import Forecast, PolicyTree
-from liftline.targeting.allocation import Allocation
 from liftline.targeting.menu import Menu
 from liftline.targeting.value import Valuation
 
@@ -37,7 +36,7 @@ class Earnings:
     """For one run over the audience: each policy's gain and spend."""
 
     values: dict[str, tuple[Estimate, Estimate]]
-    plan: Allocation
+    prices: Floats
     curve: pd.DataFrame
     best_budget: float
     rules: str | None
@@ -119,33 +118,33 @@ def _earnings(campaign: Campaign, training: Training, response: Floats) -> Earni
     features = training.rows.sample.features.take(training.grading)
     valued = valuation(campaign, training, training.grading, training.deployment.forecast(features))
     limits = policy.limits(offers)
-    plan = valued.plan(limits)
+    arm, prices = valued.plan(limits)
     values = {
-        THIS_POLICY: valued.value(plan.arm),
-        "random targeting": valued.at_random(plan.arm),
-        "response targeting": valued.value(valued.by_response(plan.arm, response)),
+        THIS_POLICY: valued.value(arm),
+        "random targeting": valued.at_random(arm),
+        "response targeting": valued.value(valued.by_response(arm, response)),
     }
     rules = None
     if policy.rules:
-        tree = _affordable_tree(policy.rules, features, valued, plan, limits, offers)
+        tree = _affordable_tree(policy.rules, features, valued, prices, limits, offers)
         values["readable rules"], rules = valued.value(tree.arms(features)), str(tree)
     for code, offer in enumerate(offers, 1):
         values[f"{offer} for all"] = valued.value(np.full(len(features), code))
     values["no offers"] = valued.value(np.zeros(len(features), np.intp))
-    return Earnings(values, plan, valued.budget_curve(limits), valued.best_budget(limits), rules)
+    return Earnings(values, prices, valued.budget_curve(limits), valued.best_budget(limits), rules)
 
 
 def _affordable_tree(
     depth: int,
     features: Features,
     valued: Valuation,
-    plan: Allocation,
+    prices: Floats,
     limits: Floats,
     offers: tuple[Any, ...],
 ) -> PolicyTree:
     """Rules are coarser than the plan, so prices rise until they keep within its limits too.
     They are fitted to predictions alone, which leaves the rows' outcomes fit to grade them."""
-    menu, prices = valued.audience, plan.prices.copy()
+    menu, prices = valued.audience, prices.copy()
     typical = np.abs(menu.gains).mean() / np.append(menu.costs.mean() or 1, np.ones(len(offers)))
     for step in 0.02 * 1.6 ** np.arange(100):
         net = menu.gains - (prices[0] + menu.min_return) * menu.costs - prices[1:]

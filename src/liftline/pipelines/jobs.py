@@ -1,4 +1,7 @@
-"""Each job as a sequence of steps. A step is a plain call here, and a task inside a flow."""
+"""Each job as a sequence of steps. A step is a plain call here, and a task inside a flow.
+
+A job imports its steps as it starts, and so loads only the libraries that it uses.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -18,13 +21,14 @@ from liftline.data.credentials import without_passwords
 from liftline.data.writing import scratch_folder
 from liftline.errors import LiftlineError, LiftlineWarning
 from liftline.features import FeatureTable
-from liftline.pipelines import grading, monitoring, promotion, records, scoring, training
-from liftline.pipelines.assumptions import average_effect, needs_another_estimator, with_graph
-from liftline.pipelines.audience import AsOf, audience_table
+from liftline.pipelines.assumptions import Assumptions
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.experiment import experiment_tables
 from liftline.pipelines.ledger import Ledger, ScoringRun
 from liftline.report.wording import number
+
+if TYPE_CHECKING:
+    from liftline.pipelines.promotion import Verdict
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +59,7 @@ def call(name: str, work: Callable[..., Any], *arguments: Any) -> Any:
 
 def features(campaign: Campaign, *, step: Step = call) -> Result:
     _start(campaign, step)
-    return _features(with_graph(campaign), step)[0]
+    return _features(Assumptions.of(campaign).campaign, step)[0]
 
 
 def _start(campaign: Campaign, step: Step) -> None:
@@ -74,9 +78,9 @@ def _features(campaign: Campaign, step: Step) -> tuple[Result, list[FeatureTable
 
 def train(campaign: Campaign, *, step: Step = call) -> Result:
     _start(campaign, step)
-    if needs_another_estimator(campaign):
-        return _average_effect(campaign, step)
-    result, version, verdict = _train(with_graph(campaign), step)
+    if not (assumed := Assumptions.of(campaign)).allow_a_model:
+        return _average_effect(assumed, step)
+    result, version, verdict = _train(assumed, step)
     return result + _settle(campaign, version, verdict, step)
 
 
@@ -86,20 +90,24 @@ def run(
     """Train, then score with whichever version deserves to be champion. The alias moves last, so
     a run that fails or is killed leaves it where it was."""
     _start(campaign, step)
-    if needs_another_estimator(campaign):
-        return _average_effect(campaign, step)
-    result, version, verdict = _train(with_graph(campaign), step)
+    if not (assumed := Assumptions.of(campaign)).allow_a_model:
+        return _average_effect(assumed, step)
+    result, version, verdict = _train(assumed, step)
     best = version if verdict.promote else verdict.rival
     scored = score(campaign, as_of, replace=replace, version=best, step=step)
     return result + scored + _settle(campaign, version, verdict, step)
 
 
-def _train(campaign: Campaign, step: Step) -> tuple[Result, int, promotion.Verdict]:
+def _train(assumed: Assumptions, step: Step) -> tuple[Result, int, Verdict]:
+    from liftline.pipelines import grading, promotion, records, training
+
+    campaign = assumed.campaign
     built, tables = _features(campaign, step)
     trained = step("Training", training.train, campaign, tables)
     evidence = step("Grading on held-out rows", grading.grade, campaign, trained)
     verdict = step("Comparing with the champion", promotion.judge, campaign, trained)
-    version = step("Logging to MLflow", records.register, campaign, trained, evidence)
+    lines = [*records.findings(campaign, trained, evidence), *assumed.notes]
+    version = step("Logging to MLflow", records.register, campaign, trained, evidence, lines)
     overlap = trained.everyone.overlap
     data = {
         "effects": {str(offer): effect.to_dict() for offer, effect in evidence.effects.items()},
@@ -107,22 +115,26 @@ def _train(campaign: Campaign, step: Step) -> tuple[Result, int, promotion.Verdi
         "winner": trained.winner,
         "sampled_rows": len(trained.rows.sample) if trained.rows.sampled else None,
         "qini": evidence.grades[trained.winner].ranking.area.to_dict(),
-        "model_uri": promotion.registry_of(campaign).uri(version),
+        "model_uri": campaign.registry.uri(version),
         "tracking_uri": without_passwords(campaign.tracking.tracking_uri(campaign.project)),
         "report": str(campaign.output / "reports" / f"version-{version}.html"),
     }
     return (
-        Result(built.data | data, records.findings(campaign, trained, evidence)),
+        Result(built.data | data, lines),
         version,
         verdict,
     )
 
 
-def _average_effect(campaign: Campaign, step: Step) -> Result:
-    return Result(*step("Estimating the average effect", average_effect, campaign))
+def _average_effect(assumed: Assumptions, step: Step) -> Result:
+    from liftline.pipelines.routed_effect import measure
+
+    return Result(*step("Estimating the average effect", measure, assumed))
 
 
-def _settle(campaign: Campaign, version: int, verdict: promotion.Verdict, step: Step) -> Result:
+def _settle(campaign: Campaign, version: int, verdict: Verdict, step: Step) -> Result:
+    from liftline.pipelines import promotion
+
     verdict = step("Moving the aliases", promotion.settle, campaign, version, verdict)
     alias = "champion" if verdict.promote else "challenger"
     lines = [
@@ -142,9 +154,12 @@ def score(
     step: Step = call,
 ) -> Result:
     """Decisions for one time are made once; only `replace` makes them again."""
+    from liftline.pipelines import scoring
+    from liftline.pipelines.audience import AsOf, audience_table, features_of
+
     if version is None:  # otherwise `run` has connected
         _start(campaign, step)
-    registry, ledger = promotion.registry_of(campaign), Ledger(campaign)
+    registry, ledger = campaign.registry, Ledger(campaign)
     version = version or step("Finding the champion", registry.champion)
     deployment = step("Loading the model", registry.load, version)
     if not campaign.experiment.question.items() <= deployment.question.items():
@@ -152,7 +167,7 @@ def score(
             f"Version {version} predicts another outcome than the campaign now names. Run "
             "`liftline train`."
         )
-    moment = AsOf.of(campaign, promotion.features_of(deployment, campaign), as_of)
+    moment = AsOf.of(campaign, features_of(deployment, campaign), as_of)
     with FileLock(campaign.state / f"{campaign.name}.lock"):
         repeated = (
             bool(campaign.targeting.costs) and moment.moment in ledger.times() and not replace
@@ -204,6 +219,8 @@ def _scored(campaign: Campaign, done: ScoringRun, repeated: bool) -> Result:
 
 
 def monitor(campaign: Campaign, last: int = 12, *, step: Step = call) -> Result:
+    from liftline.pipelines import monitoring
+
     _start(campaign, step)
     found = step("Joining outcomes to decisions", monitoring.monitor, campaign, last)
     report = step("Logging to MLflow", monitoring.log_monitoring, campaign, found)

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
-from liftline.data import Spec, atomic_path
+from liftline.data import Spec, write_text
 from liftline.errors import LiftlineError
-from liftline.mlflow_config.deployment import Pricing
 from liftline.pipelines.campaign import Campaign
+from liftline.targeting.policy import Pricing
 
 FORMAT_VERSION = 1
 # The columns that make the log an experiment table.
@@ -63,8 +63,7 @@ class Ledger:
         return folder / f"{stamp(run.as_of)}.parquet"
 
     def record(self, run: ScoringRun) -> None:
-        with atomic_path(self._record_file(run.as_of, bool(run.pricing))) as draft:
-            draft.write_text(run.model_dump_json(indent=2), "utf-8")
+        write_text(run.model_dump_json(indent=2), self._record_file(run.as_of, bool(run.pricing)))
 
     def times(self, *, decided: bool = True) -> list[datetime]:
         """When runs were completed, earliest first."""

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.data import atomic_path
+from liftline.data import write_text
 from liftline.errors import LiftlineError
 from liftline.evaluation import Ranking, calibration_slope
 from liftline.evaluation.drift import LARGE_SHIFT
 from liftline.features import FeatureSet
 from liftline.inference import Estimate, Nuisances, Sample, Scores, Units
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.mlflow_config.tracking import Record, log_run
+from liftline.numerics.arrays import Floats
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.experiment import OUTCOME, as_experiment, experiment_table, matured_runs
 from liftline.pipelines.ledger import OFFER, PROBABILITY, Ledger, ScoringRun, customer_keys
@@ -158,8 +158,7 @@ def log_monitoring(campaign: Campaign, found: Monitoring) -> Path:
         render(f"{campaign.name}: monitor", found.findings, sections),
         campaign.output / "reports" / "monitor.html",
     )
-    with atomic_path(path) as draft:
-        draft.write_text(page, "utf-8")
+    write_text(page, path)
     files = {"report.html": page, "runs.json": found.runs, "drift.json": drift}
     log_run(
         campaign.tracking, campaign.project, campaign.name, Record("monitor", {}, metrics, files)

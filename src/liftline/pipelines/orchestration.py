@@ -21,6 +21,13 @@ from liftline.pipelines.servers import LOOPBACK, Server, free_port, running
 log = logging.getLogger(__name__)
 
 _RECORDING_SECONDS = 15
+_LOADED_MEANWHILE = {
+    "features": ["flows"],
+    "train": ["flows", "records"],
+    "score": ["flows", "scoring"],
+    "run": ["flows", "records", "scoring"],
+    "monitor": ["flows", "monitoring"],
+}
 
 
 def run_flow(
@@ -30,7 +37,7 @@ def run_flow(
     # Failures are raised to the caller, so Prefect's copy of them need only go to its API.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     results = []
-    with prefect_api(campaign.state, meanwhile="liftline.pipelines.flows"):
+    with prefect_api(campaign.state, meanwhile=_LOADED_MEANWHILE[name]):
         from liftline.pipelines import flows
 
         for parameters in calls:
@@ -45,10 +52,10 @@ def run_flow(
 
 @contextmanager
 def prefect_api(
-    state: Path, *, port: int | None = None, meanwhile: str = "prefect"
+    state: Path, *, port: int | None = None, meanwhile: Sequence[str] = ()
 ) -> Iterator[str]:
     """With a `port`, a server started here is a standing one: it schedules, serves its pages, and
-    is shared by the project's other commands. The module `meanwhile` loads as the server starts."""
+    is shared by the project's other commands. The modules `meanwhile` load as it starts."""
     home = state / "prefect"
     home.mkdir(parents=True, exist_ok=True)
     if "PREFECT_HOME" not in os.environ:
@@ -65,7 +72,8 @@ def prefect_api(
             if url is None:
                 log.info("Starting a local Prefect server...")
                 server = stack.enter_context(_server(home, port))
-                import_module(meanwhile)
+                for module in meanwhile:
+                    import_module(f"liftline.pipelines.{module}")
                 server.wait("/api/health")
                 url = f"{server.url}/api"
                 if port is not None:

@@ -9,18 +9,18 @@ import numpy as np
 
 from liftline.errors import LiftlineError, ServiceError
 from liftline.evaluation import Ranking
-from liftline.features import FeatureSet
 from liftline.inference import Estimate
-from liftline.inference.arrays import Ints
-from liftline.inference.labels import spelling
 from liftline.mlflow_config.deployment import Deployment
-from liftline.mlflow_config.registry import CHAMPION, Registry
+from liftline.mlflow_config.registry import CHAMPION
+from liftline.numerics.arrays import Ints
+from liftline.pipelines.audience import features_of
 from liftline.pipelines.campaign import Campaign
-from liftline.pipelines.experiment import load_rows
 from liftline.pipelines.grading import valuation
+from liftline.pipelines.rows import load_rows
 from liftline.pipelines.training import Training
 from liftline.report.wording import number
 from liftline.targeting import Forecast
+from liftline.text import spelling
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,8 @@ class Verdict:
     rival: int | None = None
 
 
-def registry_of(campaign: Campaign) -> Registry:
-    return Registry(campaign.tracking, campaign.project, campaign.name)
-
-
-def features_of(deployment: Deployment, campaign: Campaign) -> FeatureSet:
-    """A version's own definitions, read from wherever the campaign keeps those tables today."""
-    trained, today = FeatureSet.model_validate(deployment.features), campaign.features
-    attributes = {
-        name: today.attributes.get(name, table).model_copy(update={"columns": table.columns})
-        for name, table in trained.attributes.items()
-    }
-    events = trained.events | today.events
-    return trained.model_copy(update={"events": events, "attributes": attributes})
-
-
 def judge(campaign: Campaign, training: Training) -> Verdict:
-    registry, new = registry_of(campaign), training.deployment
+    registry, new = campaign.registry, training.deployment
     if (rival := registry.holder(CHAMPION)) is None:
         return Verdict(True, "There was no champion.")
     try:
@@ -106,15 +91,15 @@ def _profit_lead(
 ) -> Estimate:
     limits = campaign.targeting.limits(training.deployment.offers)
     valuations = [valuation(campaign, training, rows, forecast) for forecast in forecasts]
-    ours, theirs = (each.plan(limits) for each in valuations)
-    (gain, spend), (their_gain, their_spend) = (valuations[0].value(p.arm) for p in (ours, theirs))
+    (ours, prices), (theirs, _) = (each.plan(limits) for each in valuations)
+    (gain, spend), (their_gain, their_spend) = map(valuations[0].value, (ours, theirs))
     # Extra spend is charged at the margin, or a version could win by understating its costs.
-    return gain - their_gain - (spend - their_spend) * ours.prices[0]
+    return gain - their_gain - (spend - their_spend) * prices[0]
 
 
 def settle(campaign: Campaign, version: int, verdict: Verdict) -> Verdict:
     """Move the aliases, unless someone has moved the champion since the comparison."""
-    registry = registry_of(campaign)
+    registry = campaign.registry
     if verdict.promote and registry.holder(CHAMPION) not in (verdict.rival, version):
         verdict = Verdict(False, "The champion changed while this version was being trained.")
     (registry.promote if verdict.promote else registry.challenge)(version, verdict.reason)

@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from liftline.data import atomic_path
+from liftline.data import write_text
 from liftline.inference import Estimate
 from liftline.inference.balance import balance
-from liftline.mlflow_config.deployment import Pricing
 from liftline.mlflow_config.tracking import Record
-from liftline.pipelines.assumptions import unchecked_features
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.grading import THIS_POLICY, Earnings, Evidence, Grade
-from liftline.pipelines.promotion import registry_of
 from liftline.pipelines.training import Training
 from liftline.report import figures
 from liftline.report.page import Section, render
 from liftline.report.wording import number, with_interval
+from liftline.targeting.policy import Pricing
 
 _BALANCE_ROWS = 200_000
 
@@ -61,11 +59,10 @@ def findings(campaign: Campaign, training: Training, evidence: Evidence) -> list
         *lines,
         *filter(None, [overlap.note]),
         *training.rows.notes,
-        *unchecked_features(campaign),
     ]
 
 
-def register(campaign: Campaign, training: Training, evidence: Evidence) -> int:
+def register(campaign: Campaign, training: Training, evidence: Evidence, lines: list[str]) -> int:
     """Write the report, log the run and register the graded model as a new version."""
     curves = {name: grade.ranking.curve() for name, grade in evidence.grades.items()}
     children = [
@@ -90,8 +87,8 @@ def register(campaign: Campaign, training: Training, evidence: Evidence) -> int:
         files |= _earnings_files(campaign, earnings)
         metrics |= _flat({f"gain_{name}": gain for name, (gain, _) in earnings.values.items()})
         metrics["best_budget"] = earnings.best_budget
-        pricing = Pricing.of(campaign.targeting, earnings.plan)
-    files["report.html"] = _report(campaign, training, evidence, files)
+        pricing = Pricing.of(campaign.targeting, earnings.prices)
+    files["report.html"] = _report(campaign, evidence, lines, files)
     params = {
         "winner": training.winner,
         "assignment": campaign.experiment.assignment,
@@ -100,9 +97,8 @@ def register(campaign: Campaign, training: Training, evidence: Evidence) -> int:
         **{f"fingerprint_{name}": digest for name, digest in training.rows.fingerprints.items()},
     }
     record = Record("train", params, metrics, files, children)
-    version = registry_of(campaign).register(record, training.deployment, pricing)
-    with atomic_path(campaign.output / "reports" / f"version-{version}.html") as draft:
-        draft.write_text(files["report.html"], "utf-8")
+    version = campaign.registry.register(record, training.deployment, pricing)
+    write_text(files["report.html"], campaign.output / "reports" / f"version-{version}.html")
     return version
 
 
@@ -151,9 +147,7 @@ def _earnings_files(campaign: Campaign, earnings: Earnings) -> dict[str, Any]:
     }
 
 
-def _report(
-    campaign: Campaign, training: Training, evidence: Evidence, files: dict[str, Any]
-) -> str:
+def _report(campaign: Campaign, evidence: Evidence, lines: list[str], files: dict[str, Any]) -> str:
     candidates = pd.DataFrame(
         {"candidate": name, **_flat({"qini_area": grade.estimates["qini_area"]})}
         for name, grade in evidence.grades.items()
@@ -172,6 +166,4 @@ def _report(
         "Candidates": [candidates],
     }
     sections = [Section(title, parts) for title, parts in blocks.items() if parts]
-    return render(
-        f"{campaign.name}: model report", findings(campaign, training, evidence), sections
-    )
+    return render(f"{campaign.name}: model report", lines, sections)

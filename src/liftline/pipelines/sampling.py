@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from liftline.inference.arrays import Floats, Ints
-from liftline.inference.labels import spelling
+from liftline.numerics.arrays import Floats, Ints
+from liftline.text import spelling
 
 # However many groups there are, each keeps enough rows to be split and measured.
 _LEAST_KEPT = 50

@@ -40,7 +40,7 @@ def deployments(campaign: Campaign) -> list[Any]:
 def serve_schedule(campaign: Campaign, port: int) -> None:
     """Run the campaign's jobs when they are due, until interrupted."""
     crons = _crons(campaign)
-    with prefect_api(campaign.state, port=port, meanwhile="liftline.pipelines.flows") as url:
+    with prefect_api(campaign.state, port=port, meanwhile=["flows"]) as url:
         from prefect import serve
 
         for job, cron in crons.items():

@@ -16,8 +16,8 @@ from liftline.data import Workers, write_table
 from liftline.data.engine import literal, new_path, parquet_sql
 from liftline.data.stretches import Stretch
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats
 from liftline.mlflow_config.deployment import Deployment
+from liftline.numerics.arrays import Floats
 from liftline.pipelines.barring import REASONS
 from liftline.pipelines.forecasts import BEST, Predicted, Scorer
 from liftline.pipelines.ledger import OFFER, PROBABILITY, TIME
@@ -47,7 +47,7 @@ class ScoreTable:
     rule: Rule | None
 
     def write(self, ranks: Path, part: Predicted) -> Written:
-        deployment, stretch = self.scorer.deployment(), part.stretch
+        deployment, stretch = Deployment.load(self.scorer.model_file), part.stretch
         own = stretch.read([*dict.fromkeys([*self.keys, *self.carried])])
         rows = range(stretch.start, stretch.start + stretch.rows)
         columns = {key: own[key] for key in self.keys} or {"row": np.array(rows) + 1}

@@ -22,16 +22,16 @@ from liftline.evaluation.drift import Distribution
 from liftline.features import FeatureTable
 from liftline.inference import stored
 from liftline.inference.encoding import describe_unseen
-from liftline.mlflow_config.deployment import Deployment, Pricing
+from liftline.mlflow_config.deployment import Deployment
 from liftline.pipelines import forecasts
 from liftline.pipelines.audience import AsOf, refuse_broken
 from liftline.pipelines.barring import Bars
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.forecasts import Scorer, StoredEntrants
 from liftline.pipelines.ledger import TIME, Ledger, ScoringRun, stamp
-from liftline.pipelines.promotion import registry_of
 from liftline.pipelines.score_table import RANK, VERSION, ScoreTable, Written, concatenate, ranked
 from liftline.targeting.decisions import Rule, decide
+from liftline.targeting.policy import Pricing
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def deliver(campaign: Campaign, run: ScoringRun) -> None:
     ledger, export = Ledger(campaign), campaign.targeting.export
     latest = run.as_of == ledger.times(decided=bool(run.pricing))[-1]
     if run.pricing and latest:
-        registry_of(campaign).set_pricing(run.version, run.pricing)
+        campaign.registry.set_pricing(run.version, run.pricing)
     if export and (latest or "{as_of}" in str(export)):
         target = export.dated(stamp(run.as_of))
         # A plain path means this machine's, and not that of whichever executor is free.
@@ -123,7 +123,7 @@ def _totals(
     gain, spend, *offered = np.sum([part.totals for part in written], axis=0)
     counts = map(int, [rows - sum(offered), *offered])
     return {
-        "pricing": Pricing.of(campaign.targeting, rule.plan),
+        "pricing": Pricing.of(campaign.targeting, rule.plan.prices),
         "counts": dict(zip(arms, counts, strict=True)),
         "gain": gain,
         "spend": spend,

@@ -19,10 +19,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from liftline.errors import LiftlineError
-from liftline.mlflow_config.deployment import Deployment, Pricing
+from liftline.mlflow_config.deployment import Deployment
 from liftline.mlflow_config.flavor import as_table
 from liftline.mlflow_config.registry import Registry
 from liftline.pipelines.servers import free_port
+from liftline.targeting.policy import Pricing
 
 log = logging.getLogger(__name__)
 

@@ -12,17 +12,17 @@ from liftline.evaluation import effect_loss
 from liftline.evaluation.drift import Distribution
 from liftline.features import FeatureTable
 from liftline.inference import CrossFit, Estimate, Sample
-from liftline.inference.arrays import Floats, Ints
-from liftline.inference.labels import spelling
 from liftline.inference.predictors import Predictor
 from liftline.inference.regression import regress
 from liftline.mlflow_config.deployment import Deployment
 from liftline.models import UpliftModel
 from liftline.models.response import Response
+from liftline.numerics.arrays import Floats, Ints
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.candidates import typed
-from liftline.pipelines.experiment import Rows, load_rows
+from liftline.pipelines.rows import Rows, load_rows
 from liftline.targeting.decisions import draws
+from liftline.text import spelling
 
 log = logging.getLogger(__name__)
 

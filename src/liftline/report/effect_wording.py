@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from liftline import effects
 from liftline.inference import Estimate
-from liftline.report.wording import listed, number, percent, probability, with_interval
+from liftline.names import listed
+from liftline.report.wording import number, percent, probability, with_interval
 
 METHOD_NAMES = {
     "regression": "outcome regression",

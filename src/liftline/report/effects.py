@@ -13,16 +13,18 @@ from liftline import effects
 from liftline.inference import Estimate
 from liftline.report.effect_wording import arm_name, verdict
 from liftline.report.figures import (
-    _BLUE,
-    _GREY,
-    _RED,
-    _axes,
-    _finished,
     balance_figure,
     forest_figure,
     overlap_figure,
 )
 from liftline.report.page import Block, Section, render
+from liftline.report.style import (
+    BLUE,
+    GREY,
+    RED,
+    finished,
+    new_axes,
+)
 
 _SHOWN_ROWS = 15
 _SHOWN_PLACEBOS = 50
@@ -60,40 +62,42 @@ def effect_page(
 
 def event_study_figure(finding: effects.DifferenceInDifferences) -> Figure:
     table = finding.event_study
-    axes = _axes("Event study", "Periods since the treatment began", f"Effect on {finding.outcome}")
-    axes.axhline(0, color=_GREY, linewidth=0.8)
+    axes = new_axes(
+        "Event study", "Periods since the treatment began", f"Effect on {finding.outcome}"
+    )
+    axes.axhline(0, color=GREY, linewidth=0.8)
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     marks = {}
     for name, part, colour in (
-        ("Before: one period's change", table[table.index < 0], _GREY),
-        ("Since", table[table.index >= 0], _BLUE),
+        ("Before: one period's change", table[table.index < 0], GREY),
+        ("Since", table[table.index >= 0], BLUE),
     ):
         axes.vlines(part.index, part["band_low"], part["band_high"], color=colour, linewidth=0.7)
         axes.vlines(part.index, part["effect_low"], part["effect_high"], color=colour, linewidth=2)
         (marks[name],) = axes.plot(part.index, part["effect"], "o", color=colour, markersize=4)
-    return _finished(axes, marks)
+    return finished(axes, marks)
 
 
 def synthetic_figure(finding: effects.SyntheticEffect) -> Figure:
     axes, paths = _timeline(finding, "The treated and their twin", finding.outcome), finding.paths
-    (treated,) = axes.plot(paths["treated"].to_numpy(), color=_BLUE, linewidth=2)
-    (twin,) = axes.plot(paths["synthetic"].to_numpy(), "--", color=_RED)
-    return _finished(axes, {"Treated": treated, "Synthetic twin": twin})
+    (treated,) = axes.plot(paths["treated"].to_numpy(), color=BLUE, linewidth=2)
+    (twin,) = axes.plot(paths["synthetic"].to_numpy(), "--", color=RED)
+    return finished(axes, {"Treated": treated, "Synthetic twin": twin})
 
 
 def placebo_figure(finding: effects.SyntheticEffect) -> Figure:
     axes = _timeline(finding, "The gap among placebos", "Gap from the twin")
     gaps = finding.placebo_gaps.to_numpy()[:, :_SHOWN_PLACEBOS]
-    placebo, *_ = axes.plot(gaps, color=_GREY, alpha=0.35, linewidth=0.7)
-    (treated,) = axes.plot(finding.paths["gap"].to_numpy(), color=_BLUE, linewidth=2)
-    return _finished(axes, {"Treated": treated, "Placebos": placebo})
+    placebo, *_ = axes.plot(gaps, color=GREY, alpha=0.35, linewidth=0.7)
+    (treated,) = axes.plot(finding.paths["gap"].to_numpy(), color=BLUE, linewidth=2)
+    return finished(axes, {"Treated": treated, "Placebos": placebo})
 
 
 def _timeline(finding: effects.SyntheticEffect, title: str, label: str) -> Axes:
     periods = finding.paths.index
-    axes, step = _axes(title, str(periods.name), label), 1 + len(periods) // 5
+    axes, step = new_axes(title, str(periods.name), label), 1 + len(periods) // 5
     axes.set_xticks(range(0, len(periods), step), periods.astype(str)[::step])
-    axes.axvline(periods.get_loc(finding.start) - 0.5, color=_GREY, linewidth=0.8, linestyle=":")
+    axes.axvline(periods.get_loc(finding.start) - 0.5, color=GREY, linewidth=0.8, linestyle=":")
     return axes
 
 

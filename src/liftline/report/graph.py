@@ -17,6 +17,7 @@ from matplotlib.text import Text
 
 from liftline.errors import LiftlineError
 from liftline.graphs import CausalGraph
+from liftline.report.style import GREY, RED
 
 if TYPE_CHECKING:
     from liftline.graphs import Discovery
@@ -27,7 +28,7 @@ MAX_NODES, MAX_EDGES = 150, 500
 # Lengths are in inches, which are also the axes' units.
 _LAYER_HEIGHT, _LETTER_WIDTH, _GAP = 0.9, 0.085, 0.3
 _LINE_CHARACTERS, _SWEEPS = 18, 6
-_INK, _GREY, _RED = "#222222", "#6b7280", "#d55e00"
+_INK = "#222222"
 _FILLS = {"treatment": "#bfe0f5", "outcome": "#bfe8d9", "hidden": "white", "": "#f1f2f4"}
 
 
@@ -51,7 +52,7 @@ def graph_figure(graph: CausalGraph | Discovery) -> Figure:
             path = _curve([places[stop] for stop in routes[edge]])
             _arrow(axes, path, [boxes[end] for end in edge], arrowstyle=head, color=_INK)
     for edge in confounded:
-        style = {"arrowstyle": "<|-|>", "color": _RED, "linestyle": (0, (4, 2))}
+        style = {"arrowstyle": "<|-|>", "color": RED, "linestyle": (0, (4, 2))}
         _arrow(axes, _bow(*(places[end] for end in edge)), [boxes[end] for end in edge], **style)
     assert isinstance(axes.figure, Figure)
     return axes.figure
@@ -108,7 +109,7 @@ def _axes(places: np.ndarray) -> Axes:
 
 def _node(axes: Axes, label: str, place: np.ndarray, role: str) -> Text:
     line = "--" if role == "hidden" else "-"
-    box = {"boxstyle": "round,pad=0.45", "fc": _FILLS[role], "ec": _GREY, "linestyle": line}
+    box = {"boxstyle": "round,pad=0.45", "fc": _FILLS[role], "ec": GREY, "linestyle": line}
     style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 9, "parse_math": False}
     return axes.text(place[0], place[1], label, bbox=box, **style)
 

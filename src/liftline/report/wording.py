@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -47,12 +46,6 @@ def signed(value: float, low: float, high: float, *, relative: bool = False) -> 
         f"{scale * each:+z,.{places}f}{unit}" if math.isfinite(each) else "unknown"
         for each in (value, low, high)
     ]
-
-
-def listed(items: Iterable[object]) -> str:
-    """As "a, b and c"."""
-    *first, last = map(str, items)
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _decimals(value: float, digits: int) -> int:

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from liftline.errors import LiftlineError, suggestion
-from liftline.inference.arrays import Floats, Ints
+from liftline.errors import LiftlineError
+from liftline.names import offer_place
+from liftline.numerics.arrays import Floats, Ints
 from liftline.targeting.blending import Blend, best_blend, rounded
 from liftline.targeting.menu import Menu, Parts, Totals, totals_at
 
@@ -42,14 +43,6 @@ class Plan:
         return arm
 
 
-@dataclass(frozen=True, eq=False)
-class Allocation:
-    """Each row's `arm` (0 is no offer), and the `prices` at which rows would choose it."""
-
-    arm: np.ndarray
-    prices: Floats
-
-
 def allocate(
     gains: pd.DataFrame,
     costs: Any,
@@ -69,19 +62,20 @@ def allocate(
     offers = gains.columns
     if not 0 < len(offers) < 128 or not offers.is_unique:
         raise LiftlineError("`gains` needs one column for each offer, 127 at most.")
+    if not min_return >= 0:
+        raise LiftlineError("`min_return` must be zero or more.")
     menu = Menu(gains.to_numpy(float), _aligned(costs, gains), min_return)
-    plan = solve(menu, limits_of(budget, caps or {}, list(offers)))
+    plan = plan_for(menu, limits_of(budget, caps or {}, list(offers)))
     labels = offers.array if offers.dtype == "str" else offers.astype(object).array
-    chosen = pd.Series(labels.take(plan.arm - 1, allow_fill=True), gains.index, name="offer")
+    chosen = pd.Series(labels.take(plan.arms(menu) - 1, allow_fill=True), gains.index, name="offer")
     chosen.attrs["marginal_return"] = float(plan.prices[0] + min_return)
     return chosen
 
 
 def limits_of(budget: float | None, caps: Mapping[Any, int], offers: list[Any]) -> Floats:
-    for offer in caps:
-        if offer not in offers:
-            raise LiftlineError(f"No offer is named {offer!r}. {suggestion(offer, offers)}")
-    places = np.floor([caps.get(offer, np.inf) for offer in offers])
+    places = np.full(len(offers), np.inf)
+    for offer, cap in caps.items():
+        places[offer_place(offer, offers)] = np.floor(cap)
     limits = np.append(np.inf if budget is None else budget, places)
     if not (limits >= 0).all():
         raise LiftlineError("The budget and the caps must be zero or more.")
@@ -103,13 +97,6 @@ def _aligned(costs: Any, gains: pd.DataFrame) -> Floats:
     if np.shape(costs) not in ((), gains.shape[1:], gains.shape):
         raise LiftlineError(f"`costs` has shape {np.shape(costs)}, and `gains` {gains.shape}.")
     return np.broadcast_to(np.asarray(costs, float), gains.shape)
-
-
-def solve(menu: Menu, limits: Floats) -> Allocation:
-    if not menu.min_return >= 0:
-        raise LiftlineError("`min_return` must be zero or more.")
-    plan = plan_for(menu, limits)
-    return Allocation(plan.arms(menu), plan.prices)
 
 
 def plan_for(parts: Parts, limits: Floats) -> Plan:

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linprog
 
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.numerics.arrays import Floats, Ints, Mask
 from liftline.targeting.menu import Choices, Menu, Parts, totals_at
 
 _RELATIVE_GAP = 1e-7
@@ -51,6 +50,8 @@ class Blend:
 
 
 def best_blend(parts: Parts, limits: Floats) -> Blend:
+    from scipy.optimize import linprog  # slow to load, and a campaign is read without it
+
     prices = np.zeros(len(limits))
     free = totals_at(parts, prices)
     if (free.used <= limits).all():

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.numerics.arrays import Floats, Ints, Mask
 from liftline.targeting.allocation import Plan, plan_for
 from liftline.targeting.menu import Menu, Parts
 

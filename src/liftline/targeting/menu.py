@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints, Rows
+from liftline.numerics.arrays import Floats, Ints, Rows
 
 Summary = TypeVar("Summary")
 

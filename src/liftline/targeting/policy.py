@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from liftline.data import Spec
-from liftline.errors import LiftlineError, suggestion
-from liftline.inference.arrays import Floats, Rows
-from liftline.inference.labels import spelling
+from liftline.errors import LiftlineError
+from liftline.names import offer_place
+from liftline.numerics.arrays import Floats, Rows
 from liftline.targeting.allocation import limits_of
 from liftline.targeting.menu import Menu
 
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +97,7 @@ class Policy(Spec):
     def spend(self, offers: Sequence[Any], outcomes: Floats, purchase: Floats) -> Floats:
         """(n, offers): each offer's cost, given the outcome and the purchase that follow it.
         These include customers who would have bought anyway."""
-        costs = _by_offer(self.costs, offers)
+        costs = {offers[offer_place(name, offers)]: cost for name, cost in self.costs.items()}
         if missing := [offer for offer in offers if offer not in costs]:
             raise LiftlineError(f"`costs` has nothing for the offers {missing}.")
         send, redemption, share = np.array(
@@ -117,12 +116,20 @@ class Policy(Spec):
         return Menu(self.gain(forecast.effects, spend), spend, self.min_return)
 
     def limits(self, offers: Sequence[Any]) -> Floats:
-        return limits_of(self.budget, _by_offer(self.caps, offers), list(offers))
+        return limits_of(self.budget, self.caps, list(offers))
 
 
-def _by_offer(given: Mapping[str, Value], offers: Sequence[Any]) -> dict[Any, Value]:
-    labels = {spelling(offer): offer for offer in offers}
-    for name in given:
-        if spelling(name) not in labels:
-            raise LiftlineError(f"The model has no offer {name!r}. {suggestion(name, offers)}")
-    return {labels[spelling(name)]: value for name, value in given.items()}
+class Pricing(Spec):
+    """A policy, and the prices of money and of each capped offer at its last allocation."""
+
+    policy: Policy
+    prices: tuple[float, ...]
+
+    @classmethod
+    def of(cls, policy: Policy, prices: Floats) -> Pricing:
+        bare = Policy.model_validate(policy.model_dump(include=set(Policy.model_fields)))
+        return cls(policy=bare, prices=tuple(prices))
+
+    @property
+    def marginal_return(self) -> float:
+        return self.prices[0] + self.policy.min_return

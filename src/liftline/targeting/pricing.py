@@ -1,20 +1,20 @@
 """The pass over all rows that allocation repeats: each row's best offer at given prices."""
 
-import numba
+from functools import partial
+
 import numpy as np
 from numba import types
 
-from liftline.inference.arrays import Floats
+from liftline.numerics.arrays import Floats
+from liftline.numerics.compiler import compiled
 
 _TABLE = types.Array(types.float64, 2, "A", readonly=True)
 _COLUMN = types.Array(types.float64, 1, "A", readonly=True)
 
+_TYPES = _TABLE, _TABLE, _COLUMN, types.float64[::1], types.int8[::1], types.float32[::1]
 
-@numba.njit(
-    (_TABLE, _TABLE, _COLUMN, types.float64[::1], types.int8[::1], types.float32[::1]),
-    cache=True,
-    nogil=True,
-)
+
+@partial(compiled, signature=_TYPES)
 def choose(
     gains: Floats, costs: Floats, sizes: Floats, prices: Floats, arm: np.ndarray, lead: np.ndarray
 ) -> Floats:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints, Mask
+from liftline.inference.conditions import among, in_range, or_missing, written
 from liftline.inference.encoding import Column, Features
+from liftline.numerics.arrays import Floats, Ints, Mask
 
 MAX_DEPTH = 4
 # The search holds every answer of every row, so wide tables are searched on fewer rows.
@@ -32,15 +33,14 @@ class Question:
         return values == self.value if self.column.codes else values <= self.value
 
     def wording(self, answer: bool) -> str:
-        name = self.column.name
-        if self.column.codes:
-            level = self.column.levels[int(self.value)]
-            return f"{name} {'is' if answer else 'is not'} {level}"
-        limit = f"{self.value:.10g}"
-        if self.column.kind == "time":
-            limit = str(pd.Timestamp(self.value, unit="D"))
-        gaps = " or missing" * self.column.has_gaps
-        return f"{name} <= {limit}" if answer else f"{name} > {limit}{gaps}"
+        column = self.column
+        if column.codes:
+            level = column.levels[int(self.value)]
+            text = among(column.name, [level], [answer])
+        else:
+            limit = written(self.value, column)
+            text = in_range(column.name, *((None, limit) if answer else (limit, None)))
+        return or_missing(text, column.has_gaps and not answer)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class PolicyTree:
     def __str__(self) -> str:
         names = ["no offer", *self.offers_]
         rules = (
-            (", and ".join(question.wording(answer) for question, answer in path), names[leaf])
+            (" and ".join(question.wording(answer) for question, answer in path), names[leaf])
             for path, leaf in _paths(self.root_)
         )
         return "\n".join(f"{f'if {when}' if when else 'always'}: {then}" for when, then in rules)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from liftline.inference import Estimate, Units
-from liftline.inference.arrays import Floats, Ints
-from liftline.targeting.allocation import Allocation, solve
+from liftline.numerics.arrays import Floats, Ints
+from liftline.targeting.allocation import plan_for
 from liftline.targeting.menu import Menu
 
 _CURVE_POINTS = 12
@@ -30,8 +30,10 @@ class Valuation:
         """The predictions, with each row standing for its share of the customers."""
         return replace(self.predicted, sizes=self.units.shares * self.customers)
 
-    def plan(self, limits: Floats) -> Allocation:
-        return solve(self.audience, limits)
+    def plan(self, limits: Floats) -> tuple[Ints, Floats]:
+        """Each row's arm, and the prices at which rows would choose it."""
+        plan = plan_for(audience := self.audience, limits)
+        return plan.arms(audience), plan.prices
 
     def total(self, values: Floats) -> Estimate:
         return self.units.mean(values) * self.customers
@@ -65,14 +67,14 @@ class Valuation:
 
     def best_budget(self, limits: Floats) -> float:
         """Where the predicted return runs out. The peak of the measured curve would flatter."""
-        unlimited = self.plan(np.append(np.inf, limits[1:]))
-        return self.total(self.predicted.of(unlimited.arm)[1]).value
+        unlimited, _ = self.plan(np.append(np.inf, limits[1:]))
+        return self.total(self.predicted.of(unlimited)[1]).value
 
     def budget_curve(self, limits: Floats) -> pd.DataFrame:
         """The measured and the predicted gain, from no budget up to the best one."""
         rows = []
         for budget in np.linspace(0, self.best_budget(limits), _CURVE_POINTS + 1):
-            arm = self.plan(np.append(budget, limits[1:])).arm
+            arm, _ = self.plan(np.append(budget, limits[1:]))
             predicted = self.total(self.predicted.of(arm)[0]).value
             rows.append(
                 {"budget": budget, **self.value(arm)[0].columns("gain"), "predicted": predicted}

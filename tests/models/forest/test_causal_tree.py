@@ -29,7 +29,7 @@ def test_planted_segments_are_printed_as_rules():
     leaves = tree.leaves().set_index("rule")
     assert len(leaves) == 3
     assert leaves.value["orders <= 3"] == pytest.approx(0, abs=0.25)
-    assert leaves.value["orders > 3 and channel is 'app'"] == pytest.approx(5, abs=0.4)
+    assert leaves.value["orders > 3 and channel = app"] == pytest.approx(5, abs=0.4)
     assert leaves.share["orders <= 3"] == pytest.approx((X.orders <= 3).mean())
     assert "orders <= 3: " in str(tree)
     assert str(tree).count("95% interval") == 3
@@ -57,8 +57,8 @@ def test_rules_speak_of_gaps_ranges_and_dates():
         return rule.text(Binner.learn(features), features.encoder)
 
     assert text(0, [0]) == "age is missing"
-    assert text(0, [1, 2, 3]) == "age is not missing"
-    assert text(0, [0, 2]) == "(20 < age <= 30 or is missing)"
+    assert text(0, [1, 2, 3]) == "age is known"
+    assert text(0, [0, 2]) == "20 < age <= 30 (or missing)"
     assert text(1, [0, 3]) == "joined > 2024-01-02"
 
 

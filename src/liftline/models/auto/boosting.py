@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftline.inference import Boosting, Sample
-from liftline.inference.arrays import Floats, Mask
+from liftline.inference import Sample
+from liftline.inference.boosting import Boosting
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Columns, Predictor
 from liftline.inference.regression import regress
 from liftline.models.auto.candidate import Candidate
 from liftline.models.auto.stacking import Judge
+from liftline.numerics.arrays import Floats, Mask
 
 _BOOSTING = Boosting(rounds=200, learning_rate=0.07, leaves=8, min_leaf_share=0.01, patience=12)
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from liftline.inference.arrays import Floats
 from liftline.inference.predictors import Predictor
+from liftline.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liftline.models.forest.kernels.compiler import helper, kernel
+from liftline.numerics.compiler import helper, kernel
 
 PLACES = 3
 _BLOCK = 1024

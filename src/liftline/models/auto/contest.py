@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from liftline.inference import CrossFit, Nuisances, Scores, Units
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
 from liftline.inference.predictors import Constant
@@ -21,6 +20,7 @@ from liftline.models.auto.terms import SparseTerms
 from liftline.models.auto.trends import try_trends
 from liftline.models.auto.weighting import credited, evened, precisions
 from liftline.models.outcome_learners import Differences
+from liftline.numerics.arrays import Floats, Ints
 
 _MAX_FOLDS = 3
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.auto.candidate import Candidate
 from liftline.models.auto.contest import Contest
-from liftline.models.forest.threads import in_threads
+from liftline.numerics.arrays import Floats
+from liftline.numerics.threads import in_threads
 
 _BLOCK_ROWS = 32_768
 

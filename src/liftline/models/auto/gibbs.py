@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from liftline.models.auto.columns import PLACES, Table, Terms, fill_product, multiply
 from liftline.models.auto.shapes import BINS
-from liftline.models.forest.kernels.compiler import helper, kernel
+from liftline.numerics.compiler import helper, kernel
 
 # The prior of a term of 0 to 3 shapes, divided by the ways to place that many.
 _DEGREE_PRIOR = (0.0, 0.55 / 3, 0.35 / 3, 0.10)

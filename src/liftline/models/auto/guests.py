@@ -12,12 +12,12 @@ from sklearn.base import clone
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.auto.candidate import Candidate
 from liftline.models.base import UpliftModel
+from liftline.numerics.arrays import Floats, Ints
 
 # scikit-uplift's models keep their last predictions on themselves, so threads would mix them up.
 _ONE_AT_A_TIME = threading.RLock()

@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
-from liftline.inference.labels import spelling
 from liftline.inference.stored import stored
 from liftline.models.auto.candidate import Candidate
 from liftline.models.auto.contest import Contest, Entry
@@ -22,6 +21,7 @@ from liftline.models.auto.ensemble import Ensemble
 from liftline.models.auto.guests import named_guests, try_guest
 from liftline.models.auto.stacking import Judge
 from liftline.models.base import UpliftModel
+from liftline.text import spelling
 
 _GUEST_PRIOR = 0.3
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftline.inference import Nuisances, Sample, Units
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
 from liftline.inference.predictors import Predictor
@@ -15,6 +14,7 @@ from liftline.inference.stored import stored
 from liftline.models.auto.candidate import Candidate
 from liftline.models.auto.terms import SparseTerms
 from liftline.models.auto.weighting import buyers, credited
+from liftline.numerics.arrays import Floats, Ints
 
 _MIN_POSITIVE_ROWS = 30
 

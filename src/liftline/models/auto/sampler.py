@@ -9,9 +9,9 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit, logit
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.models.auto.columns import PLACES, Table, Terms, normal_equations, totals_by_kind
 from liftline.models.auto.gibbs import Kinds, redraw_shapes
+from liftline.numerics.arrays import Floats, Ints
 
 # Terms fall in two groups, the baseline's and the effect's. Each pair below is in that order.
 _BASELINE, _EFFECT = 0, 1

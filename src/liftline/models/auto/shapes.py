@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
+from liftline.numerics.arrays import Floats, Ints
 
 BINS = 64
 GAP_BIN = BINS - 1

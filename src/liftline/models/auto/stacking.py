@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from liftline.inference import Estimate, Units
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.nuisances import Residuals
+from liftline.numerics.arrays import Floats, Ints
 
 # A lighter candidate changes next to nothing, and would still have to be stored and run.
 _LEAST_WEIGHT = 0.07

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.stored import stored
 from liftline.models.auto.shapes import BINS, GAP_BIN, Shapes
-from liftline.models.forest.kernels.compiler import kernel
+from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.compiler import kernel
 
 _BLOCK = 512
 

@@ -9,14 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.models.auto.candidate import Candidate
 from liftline.models.auto.columns import Table
 from liftline.models.auto.sampler import Chain, Draw, Problem
 from liftline.models.auto.shapes import Shapes
 from liftline.models.auto.surface import Surface, binned
-from liftline.models.forest.threads import in_threads, thread_count
+from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.threads import in_threads, thread_count
 
 # A chain finds the large terms on few rows, where sweeps are cheap, and then needs fewer sweeps.
 _WARMING_ROWS, _MANY_ROWS = 20_000, 100_000

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.models.auto.candidate import Candidate
 from liftline.models.auto.columns import PLACES, Terms, normal_equations
 from liftline.models.auto.stacking import Judge
 from liftline.models.auto.surface import Surface
 from liftline.models.auto.terms import SparseTerms
+from liftline.numerics.arrays import Floats, Ints
 
 _MAX_COLUMNS = 600
 _MIN_LEVELS_FOR_OWN_GROUP = 5

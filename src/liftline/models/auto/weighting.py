@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from liftline.inference import Boosting, Nuisances, Sample, Units
-from liftline.inference.arrays import Floats, Ints
+from liftline.inference import Nuisances, Sample, Units
+from liftline.inference.boosting import Boosting
 from liftline.inference.nuisances import Residuals
 from liftline.inference.regression import cross_fit
+from liftline.numerics.arrays import Floats, Ints
 
 _VARIANCE_MODEL = Boosting(
     learning_rate=0.2,

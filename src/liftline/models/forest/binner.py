@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats, Ints
 
 BINS = 256
 COARSE_BINS = 32

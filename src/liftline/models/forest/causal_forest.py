@@ -7,13 +7,13 @@ from typing import Any
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.forest.ensemble import grow_forest
 from liftline.models.forest.predictor import Forest
 from liftline.models.forest.tree_model import TreeModel, Uncentred
+from liftline.numerics.arrays import Floats
 
 _MIN_TREES_FOR_INTERVALS = 20
 

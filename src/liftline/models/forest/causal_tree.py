@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import special
 
 from liftline.inference import CrossFit, Estimate, Sample
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
 from liftline.inference.predictors import Predictor
@@ -23,6 +22,7 @@ from liftline.models.forest.predictor import Forest
 from liftline.models.forest.rules import Rule
 from liftline.models.forest.tree_model import TreeModel, Uncentred
 from liftline.models.least_squares import LeastSquares
+from liftline.numerics.arrays import Floats, Ints
 
 # A column's cuts overlap so much that they amount to about this many independent tests.
 _TESTS_A_COLUMN = 15

@@ -9,11 +9,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from liftline.inference.arrays import Floats
 from liftline.inference.nuisances import Residuals
 from liftline.models.forest.binner import BINS
 from liftline.models.forest.grower import Grower, Rows, divide
-from liftline.models.forest.threads import in_threads
+from liftline.numerics.arrays import Floats
+from liftline.numerics.threads import in_threads
 
 _FEW_ROWS = 20_000
 _TRAINING_ROWS = 30_000

@@ -8,12 +8,12 @@ from typing import Any
 
 from liftline.errors import LiftlineError
 from liftline.inference import Units
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
 from liftline.models.forest.centring import centred
 from liftline.models.forest.grower import Grower
 from liftline.models.forest.predictor import Forest
+from liftline.numerics.arrays import Floats
 
 _TRIAL_TREES = 12
 _FEWEST_OF_AN_ARM = 2

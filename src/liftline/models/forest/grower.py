@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from liftline.errors import LiftlineError
 from liftline.inference import Units
-from liftline.inference.arrays import Floats, Ints, Mask
 from liftline.inference.encoding import Features
 from liftline.inference.nuisances import Residuals
 from liftline.models.forest.binner import BINS, COARSE_BINS, Binner, Bytes
 from liftline.models.forest.predictor import MAX_DEPTH, Forest, moment_pairs
-from liftline.models.forest.threads import in_threads
+from liftline.numerics.arrays import Floats, Ints, Mask
+from liftline.numerics.threads import in_threads
 
 Rows = NDArray[np.uint32]
 Singles = NDArray[np.float32]
@@ -84,9 +84,7 @@ class Grower:
     def of(
         cls, features: Features, residuals: Residuals, units: Units, n_jobs: int | None = None
     ) -> Grower:
-        members = np.flatnonzero(
-            units.weights if units.clusters is None else np.bincount(units.clusters, units.weights)
-        )
+        members = np.flatnonzero(units.totals(units.weights))
         if len(members) < _MIN_MEMBERS:
             raise LiftlineError(
                 f"Honest trees need at least {_MIN_MEMBERS} rows or groups; got {len(members)}."

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from liftline.inference.arrays import Floats, Ints
 from liftline.inference.encoding import Features
 from liftline.inference.stored import stored
 from liftline.models.forest.binner import Binner, Bytes
-from liftline.models.forest.threads import in_threads, thread_count
+from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.threads import in_threads, thread_count
 
 MAX_DEPTH = 250
 Leaves = NDArray[np.uint32]

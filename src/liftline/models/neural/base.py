@@ -11,9 +11,7 @@ import numpy as np
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit, Sample
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
-from liftline.models.forest.threads import in_threads
 from liftline.models.neural.calibration import calibrated
 from liftline.models.neural.ensemble import Ensemble
 from liftline.models.neural.network import Architecture, Weights, shared_heads
@@ -21,6 +19,8 @@ from liftline.models.neural.rows import Rows
 from liftline.models.neural.scaling import Inputs, OutcomeScale
 from liftline.models.neural.training import Split, Trained, Training, compiled
 from liftline.models.outcome_learners import Differences, OutcomeLearner
+from liftline.numerics.arrays import Floats
+from liftline.numerics.threads import in_threads
 
 _FOLDS = 5
 _MAX_HELD_ROWS = 40_000

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from liftline.inference import CrossFit, Nuisances
-from liftline.inference.arrays import Ints
 from liftline.inference.nuisances import Residuals
 from liftline.models.neural.ensemble import Ensemble
+from liftline.numerics.arrays import Ints
 
 
 def calibrated(ensemble: Ensemble, crossfit: CrossFit, held: list[Ints]) -> Ensemble:

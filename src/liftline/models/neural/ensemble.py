@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Features
 from liftline.inference.stored import stored
 from liftline.models.neural.network import Architecture, Weights
 from liftline.models.neural.scaling import Inputs, OutcomeScale
+from liftline.numerics.arrays import Floats
 
 # A block's hidden layers fit in a core's own cache.
 _BLOCK_ROWS = 2048

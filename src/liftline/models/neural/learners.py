@@ -10,12 +10,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import pairwise_distances_argmin
 
-from liftline.errors import LiftlineError, suggestion
+from liftline.errors import LiftlineError
 from liftline.inference.stored import stored
 from liftline.models.neural.base import NeuralLearner, Problem
 from liftline.models.neural.network import Architecture
 from liftline.models.neural.rows import Rows
 from liftline.models.neural.training import Split, Trained
+from liftline.names import find
 
 _DISTANCES = ("mmd", "wasserstein")
 # Neighbours and linear models are sought among this many rows, so that cost stays linear.
@@ -38,10 +39,7 @@ class CFR(NeuralLearner):
     distance: str = "mmd"
 
     def _terms(self) -> dict[str, float]:
-        if self.distance not in _DISTANCES:
-            hint = suggestion(self.distance, _DISTANCES)
-            raise LiftlineError(f"No `distance` is named {self.distance!r}. {hint}")
-        return {self.distance: self.balance}
+        return {find(self.distance, _DISTANCES, "`distance`"): self.balance}
 
 
 @stored("cfr_isw")

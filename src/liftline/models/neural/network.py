@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from liftline.inference.arrays import Floats
 from liftline.inference.stored import stored
+from liftline.numerics.arrays import Floats
 
 Array = Any
 Weights = dict[str, Array]

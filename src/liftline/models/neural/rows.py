@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats
 from liftline.models.neural.network import Array
 from liftline.models.neural.scaling import Inputs, OutcomeScale
+from liftline.numerics.arrays import Floats
 
 
 class Rows(NamedTuple):

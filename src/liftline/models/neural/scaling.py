@@ -10,10 +10,10 @@ from scipy import special, stats
 
 from liftline.errors import LiftlineError
 from liftline.inference import Sample
-from liftline.inference.arrays import Floats
 from liftline.inference.encoding import Column, Encoder, Features
 from liftline.inference.stored import stored
 from liftline.models.neural.network import Array
+from liftline.numerics.arrays import Floats
 
 # Inputs are padded with zeros to a multiple of this, so that tables share a compiled loop.
 _INPUT_BLOCK = 32

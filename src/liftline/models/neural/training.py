@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from liftline.errors import LiftlineError
-from liftline.inference.arrays import Floats, Ints
 from liftline.models.neural.network import Architecture, Weights
 from liftline.models.neural.rows import Batches, Rows
 from liftline.models.neural.scaling import LINKS, deviance, dispersion
+from liftline.numerics.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from liftline.models.neural.compiled import Loop

@@ -13,7 +13,6 @@ import pandas as pd
 from liftline.data import read_table
 from liftline.errors import LiftlineError, suggestion
 from liftline.inference import CrossFit, Sample
-from liftline.inference.labels import spelling
 from liftline.inference.stored import stored
 from liftline.models.base import load
 from liftline.models.neural.base import NeuralLearner, Problem
@@ -21,6 +20,7 @@ from liftline.models.neural.network import Architecture, Weights, separate_heads
 from liftline.models.neural.rows import Rows
 from liftline.models.neural.scaling import Inputs, OutcomeScale
 from liftline.models.neural.training import Split, Trained
+from liftline.text import spelling
 
 # Weights should move less from a related experiment's than they would from zero.
 _FINE_TUNING_RATE, _FINE_TUNING_DECAY = 0.1, 10

@@ -5,7 +5,6 @@ from typing import Any
 from numba import intp, uint64
 
 from liftline.models.forest.binner import COARSE_BINS
-from liftline.models.forest.kernels.compiler import helper, kernel
 from liftline.models.forest.kernels.routing import partition
 from liftline.models.forest.kernels.splitting import (
     best_cut,
@@ -17,6 +16,7 @@ from liftline.models.forest.kernels.splitting import (
     label,
     sort_levels,
 )
+from liftline.numerics.compiler import helper, kernel
 
 # Sorting a category's levels finds about this much gain for each level in pure noise.
 _GAIN_OF_A_LEVEL = 0.7

@@ -9,7 +9,8 @@ from typing import Any
 
 from numba import float64, intp, uintp
 
-from liftline.models.forest.kernels.compiler import LANES, add, helper, kernel, load
+from liftline.models.forest.kernels.lanes import LANES, add, load
+from liftline.numerics.compiler import helper, kernel
 
 
 @kernel

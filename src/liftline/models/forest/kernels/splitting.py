@@ -12,7 +12,8 @@ import numpy as np
 from numba import float32, intp, uintp
 
 from liftline.models.forest.binner import BINS, COARSE_BINS
-from liftline.models.forest.kernels.compiler import LANES, add, helper, load
+from liftline.models.forest.kernels.lanes import LANES, add, load
+from liftline.numerics.compiler import helper
 
 # Each child holds at least this share of its parent's information.
 _MIN_SHARE = float32(0.05)

@@ -1,6 +1,5 @@
-"""How kernels are compiled, and four-wide arithmetic, which numba does not find by itself."""
+"""Four-wide arithmetic, which numba does not find by itself."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -9,21 +8,6 @@ from numba.extending import intrinsic, models, register_model
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-# Without reference counts, threads that share an array do not contend for its counter.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, and keep the result on disk."""
-    try:
-        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # no folder can be written, as in a read-only container
-        return numba.njit(function, nogil=True, **_OPTIONS)
-
-
-def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. Its sums may be reordered to vectorise them."""
-    return numba.njit(function, no_cpython_wrapper=True, fastmath={"reassoc", "nsz"}, **_OPTIONS)
 
 
 class _Lanes(numba.types.Type):
