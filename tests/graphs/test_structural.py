@@ -92,7 +92,7 @@ def test_mistakes_are_named():
         (lambda: StructuralModel.fit(CausalGraph.parse("x -> y; x <-> y"), frame), "hidden common"),
         (lambda: StructuralModel.fit(SCHOOL.graph, frame.assign(h=2 * frame["x"])), "told apart"),
         (lambda: StructuralModel.fit(SCHOOL.graph, frame.shift()), "is empty in 1 of 50"),
-        (lambda: SCHOOL.counterfactual({"x": 1, "y": 1}, {"x": 0}), "no column named 'h'"),
+        (lambda: SCHOOL.counterfactual({"x": 1, "y": 1}, {"x": 0}), "No column is named 'h'"),
         (lambda: SCHOOL.sample(5, {"x": "high"}), "is a number"),
         (lambda: SHOP.sample(5, {"region": "suoth"}), "Did you mean 'south'"),
         (lambda: StructuralModel({"y": Choice([], lambda: 1.2)}).sample(5), "between 0 and 1"),

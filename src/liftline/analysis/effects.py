@@ -38,8 +38,8 @@ class OutcomeFit:
         linear = blended = crossfit.nuisances
         if sample.features.matrix.shape[1]:
             model = make_pipeline(StandardScaler(), Ridge())
-            fitted = [crossfit.out_of_fold(model, sample.outcome, a) for a in sample.indicators.T]
-            linear = replace(linear, outcome=np.column_stack(fitted))
+            fitted = crossfit.out_of_fold(model, sample.outcome, sample.indicators)
+            linear = replace(linear, outcome=fitted)
             blended = _blend(sample, [linear, crossfit.nuisances])
         rows, kept = np.flatnonzero(present), crossfit.overlap.rows
         if not kept.all():

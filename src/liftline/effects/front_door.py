@@ -62,8 +62,13 @@ def front_door_effect(
             "only one arm had, use that arm as an instrument for it."
         )
     sample = before.sample
+    # (rows, arm that sets the mediators, arm): each arm's outcome, averaged over the mediators.
+    averaged = np.stack(
+        [before.expected(each, sample.indicators) for each in after.nuisances.outcome.T], axis=2
+    )
     means = [
-        sample.units.mean(_outcomes_under(arm, before, after)) for arm in range(len(sample.arms))
+        sample.units.mean(_outcomes_under(arm, before, after, averaged[:, arm]))
+        for arm in range(len(sample.arms))
     ]
     return FrontDoorEffect(
         effects={
@@ -84,7 +89,7 @@ def _overlaps(study: Study) -> bool:
         return False
 
 
-def _outcomes_under(arm: int, before: Study, after: Study) -> Floats:
+def _outcomes_under(arm: int, before: Study, after: Study, averaged: Floats) -> Floats:
     """Scores whose mean is the outcome had everyone been in `arm`. `after` sees the mediators."""
     sample, chances = before.sample, before.overlap.propensity
     own, outcomes = (np.arange(len(sample)), sample.arm), after.nuisances.outcome
@@ -92,8 +97,6 @@ def _outcomes_under(arm: int, before: Study, after: Study) -> Floats:
     likelihoods = after.overlap.propensity / chances
     reweighted = Nuisances(likelihoods / likelihoods[:, [arm]], outcomes)
     surprise = (Scores.of(sample, reweighted).values - outcomes)[own]
-    # Each arm's outcome, averaged over the mediators as `arm` would set them.
-    averaged = np.column_stack([before.expected(each, sample.arm == arm) for each in outcomes.T])
     mediated = replace(sample, outcome=(chances * outcomes).sum(axis=1))
     expected = (chances * averaged).sum(axis=1)
     nuisances = Nuisances(chances, np.broadcast_to(expected[:, None], chances.shape))

@@ -134,8 +134,7 @@ def _untouched(values: pd.Series, labels: pd.Index, taken: Floats) -> Any:
 
 def _doubly_robust(study: Study, taken: Floats) -> Stages:
     sample = study.sample
-    expected = [study.expected(taken, own) for own in sample.indicators.T]
-    nuisances = Nuisances(study.overlap.propensity, np.column_stack(expected))
+    nuisances = Nuisances(study.overlap.propensity, study.expected(taken, sample.indicators))
     first = Scores.of(replace(sample, outcome=taken), nuisances).average_effects(study.overlap.rows)
     return Stages([*study.average_effects().values()], [*first.values()])
 

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from liftline.inference.encoding import Features
 from liftline.inference.estimate import Units
+from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.numerics.arrays import Floats, Ints
 
@@ -49,6 +50,11 @@ class Boosting(BaseEstimator):
     refit: bool = False
     options: dict[str, Any] | None = None
 
+    @property
+    def sets_threads(self) -> bool:
+        """LightGBM holds that setting for the whole process, so such fits must take turns."""
+        return any("thread" in name or name == "n_jobs" for name in self.options or ())
+
     def train(
         self,
         features: Features,
@@ -58,7 +64,7 @@ class Boosting(BaseEstimator):
         *,
         probability: bool,
         seed: int,
-    ) -> BoostedTrees:
+    ) -> Predictor:
         """Fit on `rows`, which ascend. `target` and `units` describe those rows alone."""
         settings = self._settings(len(rows), probability, seed)
         weights = units.weights / units.weights.mean()

@@ -13,7 +13,7 @@ from liftline.inference.estimate import Estimate
 from liftline.inference.nuisances import Nuisances, Overlap, Residuals
 from liftline.inference.sample import Sample
 from liftline.inference.scores import Scores
-from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,10 @@ class CrossFit:
         sample, propensity = self.sample, self.overlap.propensity
         if not sample.features.matrix.shape[1]:
             return Nuisances.by_stratum(sample, propensity, np.zeros(len(sample), np.intp))
-        outcomes = [
-            self.out_of_fold(self.outcome_model, sample.outcome, among, probability=sample.binary)
-            for among in sample.indicators.T
-        ]
-        return Nuisances(propensity, np.column_stack(outcomes))
+        outcomes = self.out_of_fold(
+            self.outcome_model, sample.outcome, sample.indicators, probability=sample.binary
+        )
+        return Nuisances(propensity, outcomes)
 
     @cached_property
     def scores(self) -> Scores:
@@ -100,13 +99,13 @@ class CrossFit:
         return self.scores.average_effects(self.overlap.rows)
 
     def out_of_fold(
-        self, model: Any, target: Floats, among: Any = True, *, probability: bool = False
+        self, model: Any, target: Floats, among: Mask | None = None, *, probability: bool = False
     ) -> Floats:
         from liftline.inference.regression import cross_fit
-        from liftline.inference.smooth import smooth_then_boosted
+        from liftline.inference.smooth import SplineThenBoosting
 
         if model is None and self.smooths:
-            return smooth_then_boosted(self.sample, target, self.fold, among, self.seed)
+            model = SplineThenBoosting()
         return cross_fit(
             model,
             self.sample.features,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from liftline.inference.encoding import Features
 from liftline.inference.estimate import Units
 from liftline.inference.predictors import Constant, Predictor
 from liftline.inference.stored import stored
-from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.arrays import Floats, Ints, Mask
+from liftline.numerics.threads import sharing_cores
 
 _CHECKED_ROWS = 1_000
 _CLASS_WEIGHTING = {"class_weight", "scale_pos_weight", "is_unbalance", "auto_class_weights"}
@@ -76,19 +78,33 @@ def cross_fit(
     units: Units,
     folds: Ints,
     *,
-    among: Any = True,
+    among: Mask | None = None,
     probability: bool = False,
     seed: int = 0,
 ) -> Floats:
-    """Each row's prediction by a model fitted on the other folds' rows that are `among`."""
-    predictions = np.empty(len(target))
-    for fold in np.unique(folds):
-        held = folds == fold
-        rows = np.flatnonzero(~held & among)
+    """Each row's prediction by a model fitted on the other folds' rows that are `among`.
+
+    If that is (rows, groups), so is the result: each group has a model of its own.
+    """
+    among = np.ones(len(target), bool) if among is None else among
+    groups, predictions = among.reshape(len(target), -1).T, np.empty(among.shape)
+
+    def predict(task: tuple[int, int]) -> None:
+        group, held = task[0], folds == task[1]
+        rows = np.flatnonzero(~held & groups[group])
         fitted = regress(
             model, features, target, units, rows=rows, probability=probability, seed=seed
         )
-        predictions[held] = fitted.predict(features.take(held))
+        predictions.reshape(len(target), -1)[held, group] = fitted.predict(features.take(held))
+
+    tasks = list(product(range(len(groups)), np.unique(folds)))
+    if model is None or (isinstance(model, Boosting) and not model.sets_threads):
+        if features.matrix.shape[1]:
+            _ = features.binned  # once, and on all cores
+        sharing_cores(predict, tasks)
+    else:  # a user's estimator may not be safe in threads
+        for task in tasks:
+            predict(task)
     return predictions
 
 

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from liftline.inference.regression import regress
-from liftline.inference.sample import Sample
+from liftline.inference.boosting import Boosting
+from liftline.inference.encoding import Features
+from liftline.inference.estimate import Units
+from liftline.inference.predictors import Predictor
 from liftline.numerics.arrays import Floats, Ints
 
 _KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -21,33 +23,65 @@ _BEND_SCALE = 0.2
 _PENALTIES = np.logspace(-2, 4, 13)
 _MAX_TERMS = 400
 _MIN_ROWS, _MAX_ROWS = 10, 20_000
+_BLOCK_ROWS = 4_000
 
 
-def smooth_then_boosted(
-    sample: Sample, target: Floats, folds: Ints, among: np.ndarray | bool, seed: int
-) -> Floats:
-    """Each row's prediction by a model fitted on the other folds' rows that are `among`."""
-    predictions = np.empty(len(target))
-    for fold in np.unique(folds):
-        held = folds == fold
-        rows = np.flatnonzero(~held & among & (sample.units.weights > 0))
-        smooth = _smooth(sample, target, rows)
-        rest = regress(None, sample.features, target - smooth, sample.units, rows=rows, seed=seed)
-        predictions[held] = smooth[held] + rest.predict(sample.features.take(held))
-    return predictions.clip(target.min(), target.max())
+class SplineThenBoosting(Boosting):
+    def train(
+        self,
+        features: Features,
+        rows: Ints,
+        target: Floats,
+        units: Units,
+        *,
+        probability: bool,
+        seed: int,
+    ) -> Predictor:
+        """A yes/no target is fitted as a number, like any other."""
+        spline = _Spline.of(features.dense, rows, target, units.weights)
+        left = target - spline.at(features.dense, rows)
+        rest = super().train(features, rows, left, units, probability=False, seed=seed)
+        return _Fitted(spline, rest, target.min(), target.max())
 
 
-def _smooth(sample: Sample, target: Floats, rows: Ints) -> Floats:
-    """A penalised linear spline, fitted on `rows` and evaluated on all."""
-    dense = sample.features.dense
-    if len(rows) < _MIN_ROWS or not dense.shape[1] or np.ptp(target[rows]) == 0:
-        return np.zeros(len(target))
-    if len(rows) > _MAX_ROWS:
-        rows = np.random.default_rng(0).choice(rows, _MAX_ROWS, replace=False)
-    basis, weights = _Basis.of(dense[rows], target[rows]), sample.units.weights[rows]
-    model = RidgeCV(_PENALTIES).fit(basis.at(dense[rows]), target[rows], weights / weights.mean())
-    parts = np.array_split(dense, 1 + len(dense) // _MAX_ROWS)
-    return np.concatenate([basis.at(part) @ model.coef_ for part in parts]) + model.intercept_
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    spline: _Spline
+    rest: Predictor
+    low: float
+    high: float
+
+    def predict(self, features: Features) -> Floats:
+        smooth = self.spline.at(features.dense, np.arange(len(features)))
+        return (smooth + self.rest.predict(features)).clip(self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class _Spline:
+    """A penalised linear spline. With too few rows it has no `basis`, and is zero."""
+
+    basis: _Basis | None
+    slopes: Floats
+    level: float = 0.0
+
+    @classmethod
+    def of(cls, dense: Floats, rows: Ints, target: Floats, weights: Floats) -> _Spline:
+        """`target` and `weights` describe those rows alone."""
+        if len(rows) < _MIN_ROWS or not dense.shape[1]:
+            return cls(None, np.empty(0))
+        if len(rows) > _MAX_ROWS:
+            few = np.random.default_rng(0).choice(len(rows), _MAX_ROWS, replace=False)
+            rows, target, weights = rows[few], target[few], weights[few]
+        basis = _Basis.of(dense[rows], target)
+        model = RidgeCV(_PENALTIES).fit(basis.at(dense[rows]), target, weights / weights.mean())
+        return cls(basis, model.coef_, model.intercept_)
+
+    def at(self, dense: Floats, rows: Ints) -> Floats:
+        if self.basis is None:
+            return np.zeros(len(rows))
+        parts = np.array_split(rows, 1 + len(rows) // _BLOCK_ROWS)
+        values = [self.basis.at(dense[part]) @ self.slopes for part in parts]
+        return np.concatenate(values) + self.level
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from liftline.errors import LiftlineError
-from liftline.inference import CrossFit, Estimate
+from liftline.inference import CrossFit, Estimate, Sample
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.dose import DoseSpline
+from liftline.models.forest.centring import Centred
 from liftline.models.intervals import IntervalModel, errors_to_cover
 from liftline.models.least_squares import LeastSquares, lasso_choice
 from liftline.names import as_names, find
@@ -73,6 +74,9 @@ class LinearDML(IntervalModel):
     effect_features: Sequence[str] | None = None
     sparse: bool = False
     continuous: bool = False
+
+    def _own_cross_fit(self, sample: Sample) -> CrossFit:
+        return Centred.instead_of(self._cross_fit(sample))
 
     def _fit(self, crossfit: CrossFit) -> Predictor:
         sample = crossfit.sample

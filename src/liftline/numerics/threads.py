@@ -1,12 +1,14 @@
 """Running compiled work on several cores."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -29,3 +31,22 @@ def in_threads(
         return [work(task) for task in tasks]
     with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
         return list(pool.map(work, tasks))
+
+
+def sharing_cores(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """`in_threads` for work whose libraries have threads of their own, and gain less by those."""
+    each, libraries = max(thread_count(None) // len(tasks), 1), _libraries(len(sys.modules))
+
+    def confined(task: Task) -> Result:
+        # OpenMP keeps a limit for each calling thread, and BLAS one for the process.
+        with libraries.select(user_api="openmp").limit(limits=each):
+            return work(task)
+
+    with libraries.select(user_api="blas").limit(limits=each):
+        return in_threads(confined, tasks, None)
+
+
+@lru_cache(1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small fit, so it is redone only after an import."""
+    return ThreadpoolController()

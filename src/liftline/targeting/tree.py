@@ -18,6 +18,7 @@ MAX_DEPTH = 4
 _SEARCH_CELLS, _LEAST_SEARCH_ROWS = 4_000_000, 20_000
 _THRESHOLDS = 12
 _PAIRED_QUESTIONS = 400
+_BLOCK_ROWS = 2_048
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,12 @@ class PolicyTree:
             raise LiftlineError("`gains` needs a number for every offer in every row of `X`.")
         self.encoder_, self.offers_ = features.encoder, list(gains.columns)
         most = max(_LEAST_SEARCH_ROWS, _SEARCH_CELLS // max(features.matrix.shape[1], 1))
-        rows = np.random.default_rng(0).permutation(len(rewards))[:most]
-        features = features.take(rows)
-        questions = _questions(features)
-        answers = np.array([each.answers(features.matrix) for each in questions], np.float32)
+        rows = np.sort(np.random.default_rng(0).permutation(len(rewards))[:most])
+        questions = _questions(features.take(rows[:: 1 + len(rows) // _LEAST_SEARCH_ROWS]))
+        matrix = np.asfortranarray(features.matrix[rows])
+        answers = np.array([each.answers(matrix) for each in questions], bool)
         least = max(1.0, self.min_share * len(rows))
-        answers = answers.reshape(len(questions), len(rows)).T
+        answers = np.ascontiguousarray(answers.reshape(len(questions), len(rows)).T)
         self.root_ = _grow(questions, answers, rewards[rows], self.depth, least)
         return self
 
@@ -111,16 +112,13 @@ def _questions(features: Features) -> list[Question]:
     questions = []
     for place, column in enumerate(features.encoder.columns):
         values = features.matrix[:, place]
-        values = values[~np.isnan(values)]
-        if column.codes:
-            cuts = list(range(min(column.codes, _THRESHOLDS)))
-        else:
-            cuts = np.unique(values).tolist()
+        values = np.sort(values[~np.isnan(values)])
+        cuts = np.arange(min(column.codes, _THRESHOLDS)) if column.codes else np.unique(values)
         if len(cuts) > _THRESHOLDS:
-            spread = np.quantile(values, np.linspace(0, 1, _THRESHOLDS + 1)[1:], method="lower")
+            spread = values[(len(values) - 1) * np.arange(1, _THRESHOLDS + 1) // _THRESHOLDS]
             # Round limits read better, and are then exactly what the rule applies.
             digits = 2 - int(np.floor(np.log10(np.ptp(spread[:-1]) or 1)))
-            cuts = np.unique(spread.round(digits)).tolist()
+            cuts = np.unique(spread.round(digits))
         questions += [Question(place, column, float(cut)) for cut in cuts]
     return questions
 
@@ -132,23 +130,40 @@ def _split_values(yes: Floats, total: Floats, least: float) -> Floats:
     return np.where(allowed, yes[1:].max(axis=0) + no[1:].max(axis=0), -np.inf)
 
 
+def _blocks(rows: int) -> list[slice]:
+    return [slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS)]
+
+
+def _pair_totals(answers: Mask, values: np.ndarray) -> Floats:
+    """The sum of `values` over the rows that answer yes to both of each two questions."""
+    totals = np.zeros((answers.shape[1],) * 2)
+    for sign in (1, -1):
+        rows = np.flatnonzero(sign * values > 0)
+        for block in _blocks(len(rows)):
+            # A matrix's product with itself takes half the time of one with another.
+            rooted = answers[rows[block]] * np.sqrt(sign * values[rows[block], None])
+            totals += sign * (rooted.T @ rooted)
+    return totals
+
+
 def _grow(
-    questions: list[Question], answers: np.ndarray, rewards: Floats, depth: int, least: float
+    questions: list[Question], answers: Mask, rewards: Floats, depth: int, least: float
 ) -> Fork | int:
     counted = np.column_stack([np.ones(len(rewards)), rewards]).astype(np.float32)
     total = counted.sum(axis=0, dtype=float)[:, None]
     leaf = int(total[1:].argmax())
     if not depth or not questions:
         return leaf
-    yes = counted.T @ answers
+    yes = np.sum([counted[rows].T @ answers[rows] for rows in _blocks(len(answers))], axis=0)
     values = _split_values(yes, total, least)
     if depth > 1:
         # With very many questions, pairs are tried among those that move the rewards most.
         spread = (yes[0] * (total[0] - yes[0])).clip(1)
         moved = ((yes[1:] - total[1:] * yes[0] / total[0]) ** 2).sum(axis=0) / spread
-        kept = np.argsort(-moved, kind="stable")[:_PAIRED_QUESTIONS]
-        paired, first = answers[:, kept], yes[:, kept, None]
-        both = np.stack([(paired.T * column) @ paired for column in counted.T])
+        kept = np.sort(np.argsort(-moved, kind="stable")[:_PAIRED_QUESTIONS])
+        first = yes[:, kept, None]
+        paired = answers if len(kept) == len(questions) else answers[:, kept]
+        both = np.stack([_pair_totals(paired, column) for column in counted.T])
         sides = ((both, first), (yes[:, None, kept] - both, total[:, :, None] - first))
         ahead = sum(
             np.maximum(_split_values(inner, side, least).max(axis=1), side[1:, :, 0].max(axis=0))
@@ -158,7 +173,7 @@ def _grow(
     best = int(values.argmax())
     if values[best] <= total[1:].max() + 1e-6 * np.abs(rewards).sum():
         return leaf
-    side = answers[:, best] > 0
+    side = answers[:, best]
     children = (
         _grow(questions, answers[rows], rewards[rows], depth - 1, least) for rows in (side, ~side)
     )

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from liftline.errors import LiftlineError
-from liftline.inference import CrossFit
+from liftline.inference import CrossFit, Sample
 from liftline.inference.encoding import Features
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
+from liftline.models.forest.centring import Uncentred
 from liftline.models.forest.ensemble import grow_forest
 from liftline.models.forest.predictor import Forest
-from liftline.models.forest.tree_model import TreeModel, Uncentred
+from liftline.models.intervals import IntervalModel
 from liftline.numerics.arrays import Floats
 
 _MIN_TREES_FOR_INTERVALS = 20
@@ -20,7 +21,7 @@ _MIN_TREES_FOR_INTERVALS = 20
 
 @stored("causal_forest")
 @dataclass(eq=False, repr=False, kw_only=True)
-class CausalForest(TreeModel):
+class CausalForest(IntervalModel):
     """An honest generalised random forest (Athey, Tibshirani and Wager, 2019).
 
     Each tree draws `max_samples` of the rows, a share or a count. Half of them choose its splits,
@@ -35,6 +36,9 @@ class CausalForest(TreeModel):
     max_features: Any = "auto"
     n_jobs: int | None = None
     continuous: bool = False
+
+    def _own_cross_fit(self, sample: Sample) -> CrossFit:
+        return Uncentred.instead_of(self._cross_fit(sample))
 
     def _fit(self, crossfit: CrossFit) -> Predictor:
         forest, self._out_of_bag = grow_forest(

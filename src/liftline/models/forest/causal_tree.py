@@ -15,12 +15,12 @@ from liftline.inference.nuisances import Residuals
 from liftline.inference.predictors import Predictor
 from liftline.inference.stored import stored
 from liftline.models.forest.binner import BINS
-from liftline.models.forest.centring import centred
+from liftline.models.forest.centring import Uncentred, centred
 from liftline.models.forest.ensemble import require_count, require_share
 from liftline.models.forest.grower import Grower
 from liftline.models.forest.predictor import Forest
 from liftline.models.forest.rules import Rule
-from liftline.models.forest.tree_model import TreeModel, Uncentred
+from liftline.models.intervals import IntervalModel
 from liftline.models.least_squares import LeastSquares
 from liftline.numerics.arrays import Floats, Ints
 
@@ -60,7 +60,7 @@ class HonestTree:
 
 @stored("causal_tree")
 @dataclass(eq=False, repr=False, kw_only=True)
-class CausalTree(TreeModel):
+class CausalTree(IntervalModel):
     """Half of the rows choose the segments, and the other half measure their effects.
 
     A split is made if chance alone would offer one as good with a probability under about
@@ -71,6 +71,9 @@ class CausalTree(TreeModel):
     min_samples_leaf: int | None = None
     split_p_value: float = 0.2
     continuous: bool = False
+
+    def _own_cross_fit(self, sample: Sample) -> CrossFit:
+        return Uncentred.instead_of(self._cross_fit(sample))
 
     def _fit(self, crossfit: CrossFit) -> Predictor:
         require_count(max_depth=self.max_depth, min_samples_leaf=self.min_samples_leaf)

@@ -1,17 +1,20 @@
 """A quick out-of-fold prediction of the outcome, boosted on the bins that the forest already has.
 
 With known propensities, centring the outcome only removes noise and cannot bias the effects, so
-it need not cost more than the forest itself, as a careful model for each arm would.
+it need not cost more than the learner itself, as a careful model for each arm would.
 """
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy import special
 
+from liftline.inference import CrossFit
 from liftline.inference.nuisances import Residuals
 from liftline.models.forest.binner import BINS
-from liftline.models.forest.grower import Grower, Rows, divide
+from liftline.models.forest.grower import MIN_MEMBERS, Grower, Rows, divide
 from liftline.numerics.arrays import Floats
 from liftline.numerics.threads import in_threads
 
@@ -24,6 +27,36 @@ _LEARNING_RATE = 0.4
 _DEPTH = 3
 _LEAF = 20
 _LINEAR_COLUMNS = 40
+
+
+class Uncentred(CrossFit):
+    """Known propensities, and an outcome that has lost only its mean. Trees do the rest."""
+
+    @classmethod
+    def instead_of(cls, crossfit: CrossFit) -> CrossFit:
+        """Unless propensities must be estimated, or the user has said how to fit the outcome."""
+        sample = crossfit.sample
+        chosen = crossfit.outcome_model is not None or crossfit.folds is not None
+        if chosen or sample.propensity is None or sample.units.count() < MIN_MEMBERS:
+            return crossfit
+        return cls(sample, seed=crossfit.seed)
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        sample = self.sample
+        outcome = sample.outcome - sample.units.shares @ sample.outcome
+        if sample.dose is not None:
+            return Residuals(outcome, self.unexplained(sample.dose)[:, np.newaxis])
+        return Residuals(outcome, (sample.indicators - self.overlap.propensity)[:, 1:])
+
+
+class Centred(Uncentred):
+    """For a learner that has no bins of its own to share."""
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        plain, sample = super().residuals, self.sample
+        return centred(Grower.of(sample.features, plain, sample.units), plain, self.seed)[1]
 
 
 def centred(grower: Grower, residuals: Residuals, seed: int) -> tuple[Grower, Residuals]:

@@ -21,7 +21,7 @@ from liftline.numerics.threads import in_threads
 Rows = NDArray[np.uint32]
 Singles = NDArray[np.float32]
 _BLOCK_ROWS = 16_384
-_MIN_MEMBERS = 4
+MIN_MEMBERS = 4
 
 
 class Table(NamedTuple):
@@ -85,9 +85,9 @@ class Grower:
         cls, features: Features, residuals: Residuals, units: Units, n_jobs: int | None = None
     ) -> Grower:
         members = np.flatnonzero(units.totals(units.weights))
-        if len(members) < _MIN_MEMBERS:
+        if len(members) < MIN_MEMBERS:
             raise LiftlineError(
-                f"Honest trees need at least {_MIN_MEMBERS} rows or groups; got {len(members)}."
+                f"Honest trees need at least {MIN_MEMBERS} rows or groups; got {len(members)}."
             )
         binner = Binner.learn(features)
 
