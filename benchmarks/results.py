@@ -13,6 +13,7 @@ AREAS = ["features", "learners", "accuracy", "forest", "neural", "targeting", "c
 AREAS += ["scale", "analyze", "effects", "graphs", "commands"]
 _SPEED = "Time and memory"
 _KEY = ["Area", "Work", "Through", "Peer"]
+_RECORDED: list[dict[str, Any]] = []
 
 
 def record(
@@ -41,7 +42,10 @@ def record(
     print(_markdown([row]).splitlines()[-1], flush=True)
     if os.environ.get("RECORD"):
         page = DOCS / "benchmarks.md"
-        rows = {tuple(one[key] for key in _KEY): one for one in [*_rows(page, _SPEED), row]}
+        _RECORDED.append(row)
+        # A run of a whole area replaces all its rows, so that none outlives its benchmark.
+        kept = [one for one in _rows(page, _SPEED) if sys.argv[1:] or one["Area"] != _area()]
+        rows = {tuple(one[key] for key in _KEY): one for one in [*kept, *_RECORDED]}
         _write(page, _SPEED, sorted(rows.values(), key=lambda one: AREAS.index(one["Area"])))
 
 

@@ -25,18 +25,22 @@ def total(table, offers):
     return float(np.sum([table[offer][offers == offer].sum() for offer in table]))
 
 
-def live(folder, customers, budget, *, seed, weeks=8, models=("auto",), rivals=None):
-    """One row a week. `rivals(campaign, world)` may name other policies' offers, to be valued too.
-    Halfway, a model that sees only a useless feature challenges the champion."""
-    world = Shop(customers, seed, window_days=7)
+def weekly_shop(folder, budget, models):
     outcome = {"events": "orders", "sum": "amount", "within": "7d"}
-    campaign = shop(
+    return shop(
         folder,
         1,
         models=list(models),
         experiment={"outcome": outcome, "include_decisions": True},
         targeting={"budget": budget, "cooling_off": None},
     )
+
+
+def live(folder, customers, budget, *, seed, weeks=8, models=("auto",), rivals=None):
+    """One row a week. `rivals(campaign, world)` may name other policies' offers, to be valued too.
+    Halfway, a model that sees only a useless feature challenges the champion."""
+    world = Shop(customers, seed, window_days=7)
+    campaign = weekly_shop(folder, budget, models)
     rows, (gains, costs) = [], true_menu(world)
 
     def flow(name, **parameters):

@@ -3,9 +3,6 @@ from pathlib import Path
 
 import pytest
 
-# Tests run two at a time; OpenMP threads that spin while they wait would starve each other.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-
 
 @pytest.fixture(scope="session")
 def public_data():

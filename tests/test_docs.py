@@ -1,9 +1,11 @@
 """The manual's examples run, its links lead somewhere, and its reference is current."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import jsonschema
@@ -14,6 +16,7 @@ from docs.generate_reference import files
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDES = [ROOT / "docs" / f"{job}.md" for job in ("coupons", "ab-test", "deploy")]
 
 
 def examples(page):
@@ -21,7 +24,24 @@ def examples(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guide_works_step_by_step(page, tmp_path):
+    """Commands that stay running, or need the reader's files, stand in `console` blocks."""
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    steps = []
+    for language, alike in groupby(blocks, key=lambda block: block[0]):
+        code = "".join(code for _, code in alike)
+        steps.append(code if language == "sh" else f"python - <<'END'\n{code}END\n")
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", "".join(steps)], cwd=tmp_path, env=os.environ | path, check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and page not in GUIDES],
+    ids=lambda page: page.name,
+)
 def test_examples_run(page, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(examples(page))], cwd=tmp_path, check=True)
 

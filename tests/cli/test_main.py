@@ -77,3 +77,38 @@ def test_a_backfill_follows_the_cron_across_a_clock_change(tmp_path, last, count
         "2025-03-31T06:00:00+02:00",
     ]
     assert [time.isoformat() for time in times] == expected[:count]
+
+
+@pytest.mark.parametrize("name", ["why? shop", "100%25"])
+def test_a_path_that_sqlite_would_misread_is_refused_before_anything_is_written(
+    tmp_path, capsys, name
+):
+    (folder := tmp_path / name).mkdir()
+    assert main(["train", str(flat(folder).file), "--no-prefect"]) == 2
+    assert "Rename the folder" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_slip_in_the_flags_is_json_too(capsys):
+    assert main(["score", "--as-of", "soon", "--json"]) == 2
+    assert "--as-of" in json.loads(capsys.readouterr().out)["error"]
+
+
+def test_an_ambiguous_table_names_the_flag_that_settles_it(tmp_path, capsys):
+    (table := tmp_path / "a.csv").write_text("arm;y\n0;1.234\n1;2.345\n")
+    assert main(["analyze", str(table), "--treatment", "arm", "--outcome", "y"]) == 2
+    assert 'Set --decimal "." or --decimal ",".' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("code", "unused"),
+    [
+        ("import liftline.pipelines.jobs", {"mlflow", "sklearn", "numba", "matplotlib"}),
+        ("import liftline.mlflow_config.registry", {"lightgbm", "sklearn", "numba"}),
+    ],
+)
+def test_a_job_loads_only_the_libraries_that_it_uses(code, unused):
+    script = f"{code}, sys; print(*sys.modules)"
+    assert not unused & set(
+        subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    )

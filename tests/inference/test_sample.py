@@ -143,3 +143,17 @@ def test_accents_and_full_width_letters_do_not_tell_labels_apart():
     cities = ["Z\u00fcrich", "Zu\u0308rich", "Paris", "\uff30aris."]
     sample = Sample.of(pd.DataFrame({"city": cities}), [1, 2, 3, 5], [0, 1, 0, 1])
     assert sample.features.encoder.columns[0].levels == ("paris", "z\u00fcrich")
+
+
+def test_a_yes_no_feature_takes_the_words_that_a_table_would_hold():
+    encoder = Features.learn(pd.DataFrame({"app": [True, False], "age": [1, 2]})).encoder
+    asked = pd.DataFrame({"app": ["Yes", "no ", None], "age": 3})
+    np.testing.assert_array_equal(encoder.transform(asked).matrix[:, 0], [1, 0, np.nan])
+    with pytest.raises(LiftlineError, match="'age' must be a number"):
+        encoder.transform(asked.assign(age="n"))
+
+
+def test_spellings_of_a_group_are_one_cluster():
+    stores = np.resize(["Leeds", "leeds ", "York", "YORK."], len(DATA.y))
+    sample = Sample.of(None, DATA.y, DATA.arm, control="holdout", groups=stores)
+    assert sample.units.count() == 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from liftline.inference.predictors import Predictor
 from liftline.numerics.arrays import Floats, Ints
 from liftline.numerics.linear import LinearFit
 from liftline.numerics.multiplicity import holm
+from liftline.text import spelling
 
 _EXPLAINED_ROWS = 5_000
 _PLOTTED_FEATURES = 3
@@ -66,7 +68,9 @@ def _dependence(levels: Levels, rows: Ints, shap: Floats) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def linear_projection(sample: Sample, gains: Floats) -> pd.DataFrame | None:
+def linear_projection(
+    sample: Sample, gains: Floats, levels: Sequence[Levels] = ()
+) -> pd.DataFrame | None:
     """The regression of the effect on the features, or None if they are too many for the rows."""
     units, names = sample.units, sample.features.dense_names
     if len(names) > min(_MAX_TERMS, units.count() / _UNITS_A_TERM):
@@ -86,5 +90,10 @@ def linear_projection(sample: Sample, gains: Floats) -> pd.DataFrame | None:
     for term, pick in zip(terms[kept[1:] - 1], np.eye(len(kept))[1:], strict=True):
         slope = units.estimate(float(pick @ fit.coefficients), fit.influence(pick))
         table.append({"term": names[term], **slope.columns("slope"), "p_value": slope.p_value})
-    frame = pd.DataFrame(table)
+    spelt = {
+        f"{each.name}={spelling(label)}": f"{each.name} = {label}, against {each.labels[0]}"
+        for each in levels
+        for label in each.labels
+    }
+    frame = pd.DataFrame(table).replace({"term": spelt})
     return frame.assign(adjusted_p_value=holm(frame["p_value"].tolist()))

@@ -88,7 +88,7 @@ def heterogeneity(
         summary(ranking.autoc),
         ranking.groups(10 if room > _DECILE_ROOM else int(min(5, room // 2))),
         ranking.curve(_CURVE_POINTS),
-        linear_projection(fit.sample, contrast.gains),
+        linear_projection(fit.sample, contrast.gains, levels),
         Drivers.of(model, fit, levels, seed),
     )
 

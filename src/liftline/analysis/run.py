@@ -116,7 +116,7 @@ def _analyzed(
     for code in offers if roles.features else ():
         overall += filter(None, [heterogeneity(fit, code, experiment.levels, seed)])
         segments += named_segments(experiment, fit, code, named)
-        segments += discovered_segments(experiment, fit, code, seed)
+        segments += discovered_segments(experiment, fit, code, named, seed)
     overall, segments = judge_differences(overall, segments)
     totals = {each.offer: direction(each.plain) for each in effects if each.outcome == studied}
     return Analysis(

@@ -59,7 +59,7 @@ def _averages(analysis: Analysis) -> Iterator[Block]:
     )
     if analysis.features:
         yield (
-            "The features explain some of the noise. CUPED removes it with a linear model; the "
+            "Features may explain some of the noise. CUPED removes that with a linear model; the "
             "cross-fitted estimate, which is the one reported, adds boosted trees."
         )
         yield pd.DataFrame(

@@ -16,6 +16,7 @@ from liftline.inference import Estimate
 from liftline.numerics.arrays import Mask
 
 _NAMED_RANGES = 4
+_ALIKE = 0.9
 
 
 @dataclass(frozen=True)
@@ -79,15 +80,17 @@ def _named(experiment: Experiment, name: str) -> Iterator[tuple[str, str | None,
 
 
 def discovered_segments(
-    experiment: Experiment, fit: OutcomeFit, code: int, seed: int
+    experiment: Experiment, fit: OutcomeFit, code: int, names: Sequence[str], seed: int
 ) -> list[Segment]:
-    """Found on one half of the rows and measured on the other."""
+    """Found on one half of the rows and measured on the other. One that all but repeats a named
+    segment is left out."""
     finding, measuring = (Contrast(fit, code, half) for half in fit.sample.split([1, 1], seed))
     if min(len(finding.gains), len(measuring.gains)) == 0 or (room := finding.room()) < 2:
         return []
     # A margin keeps most rules large enough to test on the other half.
     least = min(1.3 / room, 0.4)
     rows, segments = fit.rows[finding.rows], []
+    asked = [inside[fit.rows] for name in names for *_, inside in _named(experiment, name)]
     for rule in find_rules(experiment.levels, rows, finding.gains, finding.units, least):
         rest_rule = None
         if len(rule) == 1:
@@ -95,6 +98,8 @@ def discovered_segments(
             rule, rest = sorted(sides, key=lambda side: _dullness(finding, rule_rows(side, rows)))
             rest_rule = rule_wording(rest)
         inside = rule_rows(rule, fit.rows)
+        if any((inside & each).sum() > _ALIKE * (inside | each).sum() for each in asked):
+            continue
         segments.append(
             Segment(
                 fit.sample.arms[code],

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from liftline import __version__
 from liftline.cli import analyze, campaigns, deploy, effect, graph
+from liftline.cli.tables import as_flags, is_campaign
 from liftline.errors import LiftlineError
 
 
@@ -52,15 +53,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     progress.setLevel(logging.INFO)
     # A service manager's stop request unwinds as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    reads_a_table = False
     try:
         options = parser().parse_args(arguments or ["--help"])
+        reads_a_table = "encoding" in options and not is_campaign(getattr(options, "table", None))
         with redirect_stdout(sys.stderr), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: progress.warning("Note: %s", message)
             data, lines = options.handler(options)
     except (LiftlineError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        message = as_flags(str(error)) if reads_a_table else str(error)
+        print(f"Error: {message}", file=sys.stderr)
         if "--json" in arguments:
-            print(json.dumps({"error": str(error)}))
+            print(json.dumps({"error": message}))
         return 2
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)

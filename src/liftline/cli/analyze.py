@@ -10,6 +10,7 @@ from liftline.cli.tables import (
     READING,
     add_reading_options,
     comma_separated,
+    is_campaign,
     options_given,
     seed,
     table_source,
@@ -64,10 +65,9 @@ def _split(text: str) -> dict[str, float]:
 
 def _analyze(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     options, table = options_given(arguments, (*_LISTS, *_COLUMNS, *_OTHERS)), arguments.table
-    is_campaign = table.suffix.lower() in (".yaml", ".yml")
-    if not is_campaign and not {"treatment", "outcome"} <= options.keys():
+    if not is_campaign(table) and not {"treatment", "outcome"} <= options.keys():
         raise LiftlineError("For a table, name its columns with --treatment and --outcome.")
-    if is_campaign and options_given(arguments, READING):
+    if is_campaign(table) and options_given(arguments, READING):
         raise LiftlineError("A campaign says how to read its tables. Set that option in its file.")
 
     from liftline.analysis import analyze
@@ -75,7 +75,7 @@ def _analyze(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
 
     name = table.resolve().stem.replace("*", "") or "analysis"
     path = report_path(arguments.output or f"{name}-report.html")
-    if is_campaign:
+    if is_campaign(table):
         from liftline.pipelines.deep_dive import analyze_campaign
 
         analysis = analyze_campaign(table, **options)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,19 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("how to read the table, where that is ambiguous")
     for name in READING:
         group.add_argument(f"--{name.replace('_', '-')}")
+
+
+def as_flags(message: str) -> str:
+    """A message that names a table's settings as a campaign would, with flags in their place."""
+
+    def flag(setting: re.Match[str]) -> str:
+        return f"--{setting[1].replace('_', '-')}{setting[2].removeprefix(':')}"
+
+    return re.sub(rf"`({'|'.join(READING)})(|: [^`]*)`(?: on the table)?", flag, message)
+
+
+def is_campaign(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in (".yaml", ".yml")
 
 
 def table_source(path: Path, options: argparse.Namespace) -> Source:

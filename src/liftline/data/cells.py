@@ -17,7 +17,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from python_calamine import CalamineError, CalamineWorkbook
 
 from liftline.data.fetching import Fetched
 from liftline.data.source import Source
@@ -230,6 +229,9 @@ class WorkbookFile(CellFile):
 
     @cached_property
     def _sheet(self) -> list[list[Any]]:
+        # A deployed model's environment has no reader of workbooks.
+        from python_calamine import CalamineError, CalamineWorkbook
+
         wanted = self.source.sheet
         try:
             with CalamineWorkbook.from_path(self.path) as book:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -21,6 +22,15 @@ from liftline.errors import LiftlineError
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 SQLITE = "sqlite:///"
 _STORES = ("s3", "gs", "abfs", "abfss", "hdfs")
+
+
+def sqlite_url(file: Path) -> str:
+    """MLflow and Prefect would read such marks as part of the URL, and open another file."""
+    if mark := re.search(r"\?|%[0-9A-Fa-f]{2}", path := file.resolve().as_posix()):
+        raise LiftlineError(
+            f"SQLite cannot be reached at a path that holds {mark[0]!r}: {path}. Rename the folder."
+        )
+    return SQLITE + path
 
 
 def _location(given: Any, info: ValidationInfo) -> Path | str:
@@ -71,7 +81,7 @@ class Place(Spec):
             raise LiftlineError("Give a URL such as postgresql://user@host/shop, or ${NAME}.")
         refuse_credentials(url, "Put the whole URL in a variable, and write ${NAME} here.")
         if url.startswith(SQLITE):
-            return SQLITE + resolve_path(Path(url.removeprefix(SQLITE)), info).as_posix()
+            return sqlite_url(resolve_path(Path(url.removeprefix(SQLITE)), info))
         return url
 
     def __str__(self) -> str:
@@ -89,11 +99,13 @@ class Destination(Place):
             raise LiftlineError("The name must end in .csv or .parquet.")
         return self
 
-    def dated(self, stamp: str) -> Self:
+    def dated(self, moment: datetime) -> Self:
         """With the time filled in; in a table's name, as a word that SQL need not quote."""
+        offset = f"{moment:%z}" if moment.utcoffset() else ""
         if self.table:
-            word = stamp.replace("-", "").replace("T", "_").removesuffix("Z")
+            word = f"{moment:%Y%m%d_%H%M%S}_{offset[1:]}".rstrip("_")
             return self.model_copy(update={"table": self.table.replace("{as_of}", word)})
         assert self.path is not None
+        stamp = f"{moment:%Y-%m-%dT%H%M%S}{offset or 'Z'}"
         path = type(self.path)(str(self.path).replace("{as_of}", stamp))
         return self.model_copy(update={"path": path})

@@ -15,7 +15,7 @@ import pandas as pd
 from liftline.errors import LiftlineError, LiftlineWarning
 from liftline.inference.stored import stored
 from liftline.numerics.arrays import Floats, Rows
-from liftline.text import spelling
+from liftline.text import FALSE_WORDS, TRUE_WORDS, spelling
 
 MAX_FEATURES = 5_000
 MAX_LEVELS = 100_000
@@ -25,6 +25,7 @@ MAX_INDICATORS = 64
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TIMES = {"datetime64", "datetime", "date"}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+_YES_NO = dict.fromkeys(TRUE_WORDS, 1.0) | dict.fromkeys(FALSE_WORDS, 0.0)
 
 
 @stored("column")
@@ -37,6 +38,7 @@ class Column:
     levels: tuple[str, ...] = ()
     median: float = 0.0
     has_gaps: bool = False
+    yes_no: bool = False
 
     @property
     def codes(self) -> int:
@@ -50,7 +52,7 @@ class Column:
     def encode(self, values: pd.Series) -> tuple[Floats, int]:
         """The values as numbers, gaps as NaN, and how many were of a level not seen before."""
         if self.kind != "category":
-            return _numbers(values, self.name, self.kind), 0
+            return _numbers(values, self.name, self.kind, self.yes_no), 0
         try:
             positions, found = pd.factorize(values.array)
         except TypeError as error:
@@ -203,7 +205,8 @@ def _describe(name: str, values: pd.Series) -> Column:
         numbers = _numbers(values, name, kind)
         present = numbers[~np.isnan(numbers)]
         median = np.median(present[:: 1 + len(present) // 50_000]) if len(present) else 0.0
-        return Column(name, kind, (), float(median), len(present) < len(numbers))
+        yes_no = inferred == "boolean"
+        return Column(name, kind, (), float(median), len(present) < len(numbers), yes_no)
     found = values.value_counts()
     if len(found) > MAX_LEVELS:
         raise LiftlineError(
@@ -217,7 +220,7 @@ def _describe(name: str, values: pd.Series) -> Column:
     return Column(name, "category", levels, has_gaps=bool(values.hasnans))
 
 
-def _numbers(values: pd.Series, name: str, kind: str) -> Floats:
+def _numbers(values: pd.Series, name: str, kind: str, yes_no: bool = False) -> Floats:
     """Times and durations count in days."""
     try:
         if kind == "time":
@@ -226,10 +229,12 @@ def _numbers(values: pd.Series, name: str, kind: str) -> Floats:
         if values.dtype.kind == "m":
             values = values / pd.Timedelta(days=1)
         elif values.dtype.kind not in "fiub":
-            values = values.astype(object).map(lambda cell: _BOOLEANS.get(spelling(cell), cell))
+            words = _YES_NO if yes_no else _BOOLEANS
+            values = values.astype(object).map(lambda cell: words.get(spelling(cell), cell))
         numbers: Floats = values.to_numpy(float, na_value=np.nan)
     except (ValueError, TypeError, OverflowError) as error:
-        raise LiftlineError(f"The feature {name!r} must be a {kind}: {error}.") from error
+        wanted = "true or false" if yes_no else f"a {kind}"
+        raise LiftlineError(f"The feature {name!r} must be {wanted}: {error}.") from error
     if np.isinf(numbers).any():
         raise LiftlineError(f"The feature {name!r} holds infinite values. Make them gaps or caps.")
     return numbers

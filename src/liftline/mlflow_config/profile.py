@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import Field, ValidationInfo, field_validator
 
 from liftline.data import Spec
-from liftline.data.place import SQLITE
+from liftline.data.place import SQLITE, sqlite_url
+from liftline.data.spec import resolve_path
 
 STATE_FOLDER = ".liftline"
 
@@ -25,10 +26,9 @@ class Tracking(Spec):
     @classmethod
     def _from_the_naming_file(cls, uri: str | None, info: ValidationInfo) -> str | None:
         if uri and uri.startswith(SQLITE):
-            base = Path((info.context or {}).get("base", ""))
-            return SQLITE + (base / uri.removeprefix(SQLITE)).resolve().as_posix()
+            return sqlite_url(resolve_path(Path(uri.removeprefix(SQLITE)), info))
         return uri
 
     def tracking_uri(self, project: Path) -> str:
-        local = SQLITE + (project / STATE_FOLDER / "mlflow.db").resolve().as_posix()
-        return self.uri or os.environ.get("MLFLOW_TRACKING_URI") or local
+        given = self.uri or os.environ.get("MLFLOW_TRACKING_URI")
+        return given or sqlite_url(project / STATE_FOLDER / "mlflow.db")

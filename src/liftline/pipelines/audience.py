@@ -16,10 +16,12 @@ from liftline.pipelines.campaign import Campaign
 
 @dataclass(frozen=True)
 class AsOf:
-    """One `moment`, and how the event logs would write it: with a zone, or on the local clock."""
+    """One `moment`, and how the event logs would write it: with a zone, or on the local clock.
+    It is `in_hindsight` if the logs already run on for more than `max_age` after it."""
 
     moment: datetime
     cutoff: datetime
+    in_hindsight: bool
 
     @classmethod
     def of(cls, campaign: Campaign, features: FeatureSet, given: datetime | None) -> AsOf:
@@ -32,7 +34,9 @@ class AsOf:
                 day = min(day, schedule.local(end).date() + timedelta(days=1))
             given = datetime.combine(day, time())
         moment = schedule.local(given).replace(microsecond=0)
-        return cls(moment, moment if end and end.tzinfo else moment.replace(tzinfo=None))
+        known = min(schedule.local(end), datetime.now(schedule.zone)) if end else moment
+        cutoff = moment if end and end.tzinfo else moment.replace(tzinfo=None)
+        return cls(moment, cutoff, known - moment > campaign.targeting.max_age)
 
 
 def features_of(deployment: Deployment, campaign: Campaign) -> FeatureSet:

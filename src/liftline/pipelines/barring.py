@@ -16,7 +16,7 @@ from liftline.data.fetching import Fetched
 from liftline.data.scan import scan
 from liftline.data.stretches import Stretch
 from liftline.errors import LiftlineError
-from liftline.pipelines.ledger import OFFER, customer_keys
+from liftline.pipelines.ledger import OFFER, PLANNED, customer_keys
 
 # A row's code is its place here; the first that applies counts.
 REASONS = ("plan", "excluded", "cooling_off")
@@ -56,7 +56,9 @@ class Bars:
                     )
                 lists.append(f"SELECT key, {REASONS.index('excluded')} AS reason FROM {listed}")
             for file, control in self.recent.items():
-                offered = f"{parquet_sql([file])} WHERE {OFFER} <> {literal(control)}"
+                # The holdout rests too. Otherwise it would get tomorrow what it was denied today.
+                either = " OR ".join(f"{name} <> {literal(control)}" for name in (OFFER, PLANNED))
+                offered = f"{parquet_sql([file])} WHERE {either}"
                 listed = _keys(engine, f"SELECT {column} FROM {offered}")
                 lists.append(f"SELECT key, {REASONS.index('cooling_off')} AS reason FROM {listed}")
             barred = engine.scratch_path()

@@ -93,7 +93,9 @@ class Targeting(Policy):
     exclude: Annotated[tuple[Source, ...], OneOrMany] = Field(
         (), description="Tables of ids that get no offer."
     )
-    cooling_off: Duration | None = Field(None, description="The least time between two offers.")
+    cooling_off: Duration | None = Field(
+        None, description="The least time between two offers. By default, the outcome's window."
+    )
     max_age: Duration = Field(
         timedelta(days=3), description="Stop if a log's last event is older at the as-of time."
     )
@@ -210,6 +212,12 @@ class Campaign(Spec):
     @property
     def file(self) -> Path:
         return self._file
+
+    @property
+    def cooling_off(self) -> timedelta | None:
+        """The experiment measured one offer in one window, and says nothing of a second in it."""
+        window: timedelta | None = getattr(self.experiment.outcome, "within", None)
+        return self.targeting.cooling_off or window
 
     @property
     def registry(self) -> Registry:

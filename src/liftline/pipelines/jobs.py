@@ -102,6 +102,7 @@ def _train(assumed: Assumptions, step: Step) -> tuple[Result, int, Verdict]:
     from liftline.pipelines import grading, promotion, records, training
 
     campaign = assumed.campaign
+    tracking_uri = campaign.tracking.tracking_uri(campaign.project)
     built, tables = _features(campaign, step)
     trained = step("Training", training.train, campaign, tables)
     evidence = step("Grading on held-out rows", grading.grade, campaign, trained)
@@ -116,7 +117,7 @@ def _train(assumed: Assumptions, step: Step) -> tuple[Result, int, Verdict]:
         "sampled_rows": len(trained.rows.sample) if trained.rows.sampled else None,
         "qini": evidence.grades[trained.winner].ranking.area.to_dict(),
         "model_uri": campaign.registry.uri(version),
-        "tracking_uri": without_passwords(campaign.tracking.tracking_uri(campaign.project)),
+        "tracking_uri": without_passwords(tracking_uri),
         "report": str(campaign.output / "reports" / f"version-{version}.html"),
     }
     return (

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
-from liftline.data import Spec, write_text
+from liftline.data import Duration, Source, Spec, write_text
 from liftline.errors import LiftlineError
 from liftline.pipelines.campaign import Campaign
 from liftline.targeting.policy import Pricing
@@ -18,12 +18,14 @@ from liftline.targeting.policy import Pricing
 FORMAT_VERSION = 1
 # The columns that make the log an experiment table.
 TIME, OFFER, PROBABILITY = "as_of", "offer", "probability"
+PLANNED = "planned_offer"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 
 
 class ScoringRun(Spec):
     """`arms` lists control first. `shifts` is each feature's, and the scores', stability index.
-    A run that made decisions has `pricing`, and its expected `spend` and `gain`."""
+    A run that made decisions has `pricing`, and its expected `spend` and `gain`. One made
+    `in_hindsight` came so long after its time that its offers cannot have been sent then."""
 
     format_version: int = FORMAT_VERSION
     as_of: datetime
@@ -37,6 +39,8 @@ class ScoringRun(Spec):
     counts: dict[str, int] = {}  # noqa: RUF012
     spend: float = 0
     gain: float = 0
+    cooling_off: Duration | None = None
+    in_hindsight: bool = False
     delivered: bool = False
 
 
@@ -55,12 +59,15 @@ class Ledger:
     a run that is killed before it has decided nothing."""
 
     def __init__(self, campaign: Campaign) -> None:
-        self.folder = campaign.output
+        self.folder, self._local = campaign.output, campaign.schedule.local
         self.decisions = self.folder / "decisions"
 
     def table(self, run: ScoringRun) -> Path:
         folder = self.decisions if run.pricing else self.folder / "scores"
         return folder / f"{stamp(run.as_of)}.parquet"
+
+    def source(self, run: ScoringRun) -> Source:
+        return Source(path=self.table(run))
 
     def record(self, run: ScoringRun) -> None:
         write_text(run.model_dump_json(indent=2), self._record_file(run.as_of, bool(run.pricing)))
@@ -80,10 +87,16 @@ class Ledger:
         except (OSError, KeyError, json.JSONDecodeError, ValidationError) as error:
             raise LiftlineError(f"{file} is missing or damaged. Restore it.") from error
 
-    def tables_near(self, moment: datetime, within: timedelta) -> dict[Path, str]:
-        """Decisions less than `within` before, or after a backfill, each with its control."""
-        near = [time for time in self.times() if timedelta() < abs(moment - time) < within]
-        return {self.table(run): run.arms[0] for run in map(self.run, near)}
+    def cools(self, one: datetime, other: datetime, cooling_off: timedelta | None) -> bool:
+        """By the local clock, so that a weekly run is still a week later when the clocks change."""
+        one, other = (self._local(time).replace(tzinfo=None) for time in (one, other))
+        return cooling_off is not None and abs(one - other) < cooling_off
+
+    def cooling(self, moment: datetime, cooling_off: timedelta | None) -> dict[Path, str]:
+        """Decisions shortly before, or after a backfill, each with its control."""
+        others = (time for time in self.times() if time != moment.astimezone(UTC))
+        near = (self.run(time) for time in others if self.cools(moment, time, cooling_off))
+        return {self.table(run): run.arms[0] for run in near}
 
     def _record_file(self, moment: datetime, decided: bool) -> Path:
         return self.folder / "runs" / f"{stamp(moment)}{'' if decided else '-scores'}.json"

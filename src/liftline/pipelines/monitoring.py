@@ -20,7 +20,8 @@ from liftline.mlflow_config.tracking import Record, log_run
 from liftline.numerics.arrays import Floats
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.experiment import OUTCOME, as_experiment, experiment_table, matured_runs
-from liftline.pipelines.ledger import OFFER, PROBABILITY, Ledger, ScoringRun, customer_keys
+from liftline.pipelines.follow_up import FollowUp
+from liftline.pipelines.ledger import OFFER, PLANNED, PROBABILITY, Ledger, ScoringRun, customer_keys
 from liftline.report import figures
 from liftline.report.page import Section, render
 from liftline.report.wording import number, with_interval
@@ -38,16 +39,18 @@ class Monitoring:
     groups: pd.DataFrame
     shifts: dict[str, float]
     score_shift: float
+    notes: list[str]
 
     @property
     def findings(self) -> list[str]:
-        lines = ["No decisions have had their whole outcome window yet."]
+        lines = ["No decisions that can be judged have had their whole outcome window yet."]
         if self.gain:
             total = self.runs[["predicted_gain", "spend", "predicted_spend"]].sum().map(number)
+            runs = f"{len(self.runs)} matured run{'s' * (len(self.runs) > 1)}"
             lines = [
-                f"{len(self.runs)} matured runs gained {with_interval(self.gain)}, against a "
+                f"{runs} gained {with_interval(self.gain)}, against a "
                 f"predicted {total.predicted_gain}.",
-                f"They spent {total.spend}, against a predicted {total.predicted_spend}.",
+                f"The spend was {total.spend}, against a predicted {total.predicted_spend}.",
             ]
         if self.slope:
             lines.append(
@@ -56,7 +59,7 @@ class Monitoring:
             )
         moved = [name for name, shift in self.shifts.items() if shift > LARGE_SHIFT]
         moved += ["the scores"] * (self.score_shift > LARGE_SHIFT)
-        return [*lines, f"Drifted since training: {', '.join(moved) or 'nothing'}."]
+        return [*lines, *self.notes, f"Drifted since training: {', '.join(moved) or 'nothing'}."]
 
 
 def monitor(campaign: Campaign, last: int) -> Monitoring:
@@ -66,12 +69,11 @@ def monitor(campaign: Campaign, last: int) -> Monitoring:
         raise LiftlineError(f"{campaign.name!r} has not scored anyone yet. Run `liftline score`.")
     if decided and isinstance(campaign.experiment.outcome, str):
         raise LiftlineError("To follow decisions, `experiment.outcome` must come from events.")
-    latest, runs = ledger.run(times[-1], decided=decided), matured_runs(campaign)[-last:]
-    if not runs:
-        return Monitoring(
-            pd.DataFrame(), None, None, pd.DataFrame(), latest.shifts, latest.score_shift
-        )
-    parts = [_with_outcomes(campaign, run) for run in runs]
+    latest, follow_up = ledger.run(times[-1], decided=decided), FollowUp.of(campaign)
+    state = latest.shifts, latest.score_shift, follow_up.notes
+    if not (runs := matured_runs(follow_up)[-last:]):
+        return Monitoring(pd.DataFrame(), None, None, pd.DataFrame(), *state)
+    parts = [_with_outcomes(follow_up, run) for run in runs]
     table = pd.DataFrame(
         {
             "as_of": run.as_of.isoformat(),
@@ -86,16 +88,21 @@ def monitor(campaign: Campaign, last: int) -> Monitoring:
     rows = pd.concat(parts, ignore_index=True)
     units = Units(np.ones(len(rows)), pd.factorize(rows.key)[0])
     gain = units.mean(rows.gain.to_numpy()) * len(rows)
-    return Monitoring(table, gain, *_calibration(rows, units), latest.shifts, latest.score_shift)
+    slope, groups = _calibration(rows, units)
+    return Monitoring(table, gain, slope, groups, *state)
 
 
-def _with_outcomes(campaign: Campaign, run: ScoringRun) -> pd.DataFrame:
+def _with_outcomes(follow_up: FollowUp, run: ScoringRun) -> pd.DataFrame:
+    campaign, log = follow_up.campaign, as_experiment(follow_up.campaign, run)
     frame = experiment_table(
         campaign,
-        as_experiment(campaign, run),
+        log,
         FeatureSet(events=campaign.features.events),
-        keep=["planned_offer", "baseline", *(f"effect_{offer}" for offer in run.arms[1:])],
+        keep=[PLANNED, "baseline", *(f"effect_{offer}" for offer in run.arms[1:])],
     ).read()
+    # As it would have been had no later run made an offer, in expectation.
+    moved = (follow_up.weights(log, frame) - 1) * (frame[OUTCOME] - frame["baseline"])
+    frame[OUTCOME] = frame[OUTCOME] + moved
     return realised(run, frame).assign(key=customer_keys(frame[campaign.experiment.id]))
 
 
@@ -105,9 +112,7 @@ def realised(run: ScoringRun, frame: pd.DataFrame) -> pd.DataFrame:
     assert run.pricing is not None
     policy, offers = run.pricing.policy, run.arms[1:]
     effects = [f"effect_{offer}" for offer in offers]
-    arm, planned = (
-        pd.Index(run.arms).get_indexer(frame[name]) for name in (OFFER, "planned_offer")
-    )
+    arm, planned = (pd.Index(run.arms).get_indexer(frame[name]) for name in (OFFER, PLANNED))
     outcome, own = frame[OUTCOME].to_numpy(float), np.arange(len(frame))
     predicted = np.pad(frame[effects].to_numpy(), ((0, 0), (1, 0)))
     chances = frame[[f"{PROBABILITY}_{label}" for label in run.arms]].to_numpy()

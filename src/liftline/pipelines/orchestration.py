@@ -14,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from liftline.data.credentials import without_passwords
+from liftline.data.place import sqlite_url
 from liftline.errors import ServiceError
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.servers import LOOPBACK, Server, free_port, running
@@ -94,6 +95,7 @@ def _standing(home: Path) -> str | None:
 
 @contextmanager
 def _server(home: Path, standing_port: int | None) -> Iterator[Server]:
+    sqlite_url(home)  # refuses a path that Prefect would misread
     port = free_port(standing_port or 0)
     settings = {
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",

@@ -52,6 +52,8 @@ def judge(campaign: Campaign, training: Training) -> Verdict:
         f"Against version {rival} it gains {number(lead.value)} {measure}, and at least "
         f"{number(least)} with {confidence:.0%} confidence."
     )
+    if least <= 0:
+        reason += " That does not show it to be better."
     if old.held_out["by"] != new.held_out["by"]:
         reason += f" Version {rival} may have trained on those rows, which would favour it."
     return Verdict(least > 0, reason, rival)

@@ -31,24 +31,30 @@ def findings(campaign: Campaign, training: Training, evidence: Evidence) -> list
         for offer, effect in evidence.effects.items()
     ]
     estimates = evidence.grades[training.winner].estimates
-    for rival, key in (("random", "qini_area"), ("ranking by response", "qini_area_over_response")):
+    for rival, key in (
+        ("random targeting", "qini_area"),
+        ("ranking by response", "qini_area_over_response"),
+    ):
         low, high = estimates[key].interval()
         how = "better than" if low > 0 else "worse than" if high < 0 else "not clearly better than"
         lines.append(
-            f"The model ({training.winner}) targets {how} {rival}: Qini area "
+            f"The model ({training.winner}) is {how} {rival}: Qini area "
             f"{with_interval(estimates[key])} a customer."
         )
     if "uplift_at_30" in estimates:
         top, ranking = estimates["uplift_at_30"], evidence.grades[training.winner].ranking
         lines.append(
             f"On {len(training.grading):,} held-out rows, its top 30% gain {with_interval(top)} "
-            f"each, against {number(ranking.average.value)} for a random 30%."
+            f"each, against {number(ranking.average.value)} for a random 30% who each "
+            "get their best offer."
         )
     if evidence.earnings:
         values = evidence.earnings.values
+        least, most = (spend := values[THIS_POLICY][1]).interval()
         lines.append(
             f"A run should add {with_interval(values[THIS_POLICY][0])} in "
-            f"{campaign.targeting.objective}; random targeting at the same spend, "
+            f"{campaign.targeting.objective}, and cost {number(spend.value)} ({number(least)} to "
+            f"{number(most)}). Random targeting at that cost adds "
             f"{number(values['random targeting'][0].value)}."
         )
     if campaign.experiment.assignment == "observational":

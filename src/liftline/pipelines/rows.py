@@ -19,8 +19,10 @@ from liftline.pipelines.experiment import (
     OUTCOME,
     experiment_parts,
     experiment_tables,
+    is_decision_log,
     stated_chances,
 )
+from liftline.pipelines.follow_up import FollowUp
 from liftline.pipelines.ledger import customer_keys
 from liftline.pipelines.sampling import describe_sample, fair_shares, sample_rows
 from liftline.text import spelling
@@ -56,21 +58,27 @@ def load_rows(
     """With another version's `features`, the same rows in the same order as it would see them.
     `tables` are the `experiment_tables`, if they are at hand."""
     experiment, names = campaign.experiment, (features or campaign.features).names
-    parts = []
-    notes: list[str] = []
+    parts, read = [], 0
+    logs = experiment.include_decisions or is_decision_log(experiment)
+    follow_up = FollowUp.of(campaign) if logs else None
+    notes = [*follow_up.notes] if follow_up else []
     fingerprints: dict[str, str] = {}
     tables = tables or experiment_tables(campaign, features)
     sizes = fair_shares([table.rows for table in tables], campaign.models.max_rows)
     for place, (part, table) in enumerate(zip(experiment_parts(campaign), tables, strict=False)):
         frame, roles, chances = _read(campaign, part, table, sizes[place], notes)
         parts.append(pd.concat({"x": frame[names], "role": roles, "chance": chances}, axis=1))
+        if follow_up and is_decision_log(part):
+            parts[-1]["role", "weight"] *= (untouched := follow_up.weights(part, frame))
+            parts[-1] = parts[-1][untouched > 0]
+        read += len(frame)
         notes += table.notes
         fingerprints |= table.fingerprints | (
             {} if place else {"experiment": table.fingerprints["rows"]}
         )
     whole = pd.concat(parts, ignore_index=True)
-    if sampled := len(whole) < (total := sum(table.rows for table in tables)):
-        notes.append(describe_sample(len(whole), total))
+    if sampled := read < (total := sum(table.rows for table in tables)):
+        notes.append(describe_sample(read, total))
     chances = whole["chance"].fillna(0) if "chance" in whole else None
     if chances is not None and (fixed := chances.max(axis=1) >= 1).any():
         notes.append(f"{fixed.sum():,} rows are left out: they could have had only one arm.")

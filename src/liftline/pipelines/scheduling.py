@@ -11,6 +11,7 @@ from cronsim import CronSim
 
 from liftline.data.credentials import without_passwords
 from liftline.errors import LiftlineError
+from liftline.features import log_end
 from liftline.pipelines.campaign import Campaign
 from liftline.pipelines.orchestration import prefect_api
 
@@ -40,6 +41,7 @@ def deployments(campaign: Campaign) -> list[Any]:
 def serve_schedule(campaign: Campaign, port: int) -> None:
     """Run the campaign's jobs when they are due, until interrupted."""
     crons = _crons(campaign)
+    _warn_if_stale(campaign)
     with prefect_api(campaign.state, port=port, meanwhile=["flows"]) as url:
         from prefect import serve
 
@@ -47,6 +49,24 @@ def serve_schedule(campaign: Campaign, port: int) -> None:
             log.info("%s runs at '%s' (%s)", job, cron, campaign.schedule.timezone)
         log.info("Serving them through %s. Ctrl-C stops.", without_passwords(url))
         serve(*deployments(campaign), print_starting_message=False)
+
+
+def _warn_if_stale(campaign: Campaign) -> None:
+    """Otherwise this would show only when scoring is first due."""
+    schedule, targeting = campaign.schedule, campaign.targeting
+    if not (schedule.score and targeting.audience) or campaign.engine.on_spark:
+        return
+    try:
+        end = log_end(campaign.features, campaign.engine, campaign.state)
+    except LiftlineError as error:  # a source that is down now may be up by then
+        log.warning("Note: %s", error)
+        return
+    if end and datetime.now(schedule.zone) - schedule.local(end) > targeting.max_age:
+        log.warning(
+            "Note: the event logs end on %s. Scheduled runs are as of the time that they are due, "
+            "so scoring will stop as stale until the logs are refreshed.",
+            f"{end:%Y-%m-%d}",
+        )
 
 
 def due_times(campaign: Campaign, first: datetime, last: datetime) -> list[datetime]:

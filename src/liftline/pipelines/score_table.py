@@ -20,7 +20,7 @@ from liftline.mlflow_config.deployment import Deployment
 from liftline.numerics.arrays import Floats
 from liftline.pipelines.barring import REASONS
 from liftline.pipelines.forecasts import BEST, Predicted, Scorer
-from liftline.pipelines.ledger import OFFER, PROBABILITY, TIME
+from liftline.pipelines.ledger import OFFER, PLANNED, PROBABILITY, TIME
 from liftline.targeting.decisions import Rule
 from liftline.targeting.menu import Menu
 
@@ -87,7 +87,7 @@ def _decisions(
     columns = {
         OFFER: pa.array(arms).take(made.arm),
         "reason": pa.array(reasons).take(reason),
-        "planned_offer": pa.array(arms).take(made.planned),
+        PLANNED: pa.array(arms).take(made.planned),
         "expected_gain": gain,
         "expected_cost": cost,
         "baseline": part["baseline"],

@@ -73,6 +73,7 @@ def write_scores(
         shifts=dict(zip(deployment.model.encoder_.names, shifts, strict=True)),
         score_shift=score_shift,
         notes=(*table.notes, *notes),
+        in_hindsight=as_of.in_hindsight,
         **(_totals(campaign, arms, table.rows, rule, written) if rule else {}),
     )
     ledger = Ledger(campaign)
@@ -91,7 +92,7 @@ def deliver(campaign: Campaign, run: ScoringRun) -> None:
     if run.pricing and latest:
         campaign.registry.set_pricing(run.version, run.pricing)
     if export and (latest or "{as_of}" in str(export)):
-        target = export.dated(stamp(run.as_of))
+        target = export.dated(campaign.schedule.local(run.as_of))
         # A plain path means this machine's, and not that of whichever executor is free.
         workers = LOCAL if isinstance(target.path, Path) else campaign.engine
         workers.one(export_table, ledger.table(run), target, [RANK, VERSION, TIME])
@@ -105,8 +106,7 @@ def _scorer(
     barred, notes = None, list[str]()
     if policy.costs:
         exclusions = [fetch(source, [column], scratch, workers) for source in policy.exclude]
-        within = policy.cooling_off
-        recent = Ledger(campaign).tables_near(as_of.moment, within) if within else {}
+        recent = Ledger(campaign).cooling(as_of.moment, campaign.cooling_off)
         barred, notes = workers.one(
             Bars(column, exclusions, recent).apply, table.files, scratch, workers
         )
@@ -127,4 +127,5 @@ def _totals(
         "counts": dict(zip(arms, counts, strict=True)),
         "gain": gain,
         "spend": spend,
+        "cooling_off": campaign.cooling_off,
     }
