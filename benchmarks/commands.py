@@ -34,23 +34,25 @@ def demo(folder):
     return first.result[1][0], cold
 
 
-def stages(folder, decided, environment):
-    world = Shop()
+def stages(folder, customers, decided, environment):
+    world = Shop(customers)
     world.advance(pd.read_parquet(decided).set_index("customer_id").offer)
     world.advance(pd.Series())
     world.write(folder / "data")
+    campaign = load_campaign(folder).file
     for words in (
         ["features", "--no-prefect"],
         ["train", "--no-prefect"],
         ["score", "--no-prefect"],
         ["score", "--as-of", f"{world.now - timedelta(days=1):%Y-%m-%d}"],
         ["monitor", "--no-prefect"],
+        ["analyze", "--output", folder / "report.html"],
         ["promote", "--version", "2"],
         ["rollback"],
     ):
-        seconds = timed(lambda w=words: command(w[0], folder, *w[1:], env=environment)).seconds
+        seconds = timed(lambda w=words: command(w[0], campaign, *w[1:], env=environment)).seconds
         how = ", with a temporary Prefect server" * ("--as-of" in words)
-        record(f"`{words[0]}`, 40,000 customers{how}", seconds, **TYPED)
+        record(f"`{words[0]}`, {customers:,} customers{how}", seconds, **TYPED)
 
 
 def in_process(campaign, table):
@@ -93,4 +95,8 @@ if __name__ == "__main__":
         features = pd.read_parquet(result["table"])
         in_process(load_campaign(folder), features)
         over_http(load_campaign(folder), features)
-        stages(folder, result["scores"], environment)
+        stages(folder, 40_000, result["scores"], environment)
+        command("init", large := folder / "large", "--customers", 400_000)
+        run = timed(lambda: command("run", large, env=environment))
+        record("`run`, 400,000 customers", run.seconds, **TYPED)
+        stages(large, 400_000, run.result[0]["scores"], environment)

@@ -174,12 +174,12 @@ def test_filters_read_values_as_their_column_does_and_text_stays_text(build):
 
 
 def test_a_label_is_one_label_however_events_spell_it(build):
-    channels = ["Web", " web ", "WEB.", "App"]
+    channels = ["Web café", " web  cafe\u0301 ", "WEB\u00a0CAFÉ.", "App"]
     orders = pd.DataFrame({"id": "007", "at": datetime(2025, 3, 1), "channel": channels})
     counted = {"events": "orders", "stats": "count"}
     aggregates = [
-        counted | {"where": {"channel": "wEb"}},
-        counted | {"where": {"channel": {"none_of": "Web"}}},
+        counted | {"where": {"channel": "wEb café"}},
+        counted | {"where": {"channel": {"none_of": "Web café"}}},
         {"events": "orders", "column": "channel", "stats": "distinct"},
     ]
     table = build(orders=orders, features={"aggregates": aggregates})

@@ -10,8 +10,9 @@ from liftline.text import truth
 
 
 def label_sql(text: str) -> str:
-    """Letter case, outer spaces and a last full stop do not make another label."""
-    return f"rtrim(lower(trim({text})), '.')"
+    """`text.spelling` in SQL, but that full-width letters stay apart from plain ones."""
+    spaced = rf"regexp_replace(nfc_normalize({text}), '[\s\pZ]+', ' ', 'g')"
+    return f"rtrim(lower(trim({spaced})), '.')"
 
 
 def condition_sql(name: str, column: str, sql_type: str, condition: Condition) -> str:
