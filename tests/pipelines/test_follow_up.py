@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from liftline.data import Source
 from liftline.data.place import Destination
 from liftline.data.shop import COUPONS, Shop
 from liftline.errors import LiftlineError
 from liftline.pipelines import jobs
+from liftline.pipelines.deep_dive import analyze_campaign
+from liftline.pipelines.experiment import experiment_table
+from liftline.pipelines.follow_up import FollowUp
 from liftline.pipelines.ledger import Ledger
 from liftline.pipelines.rows import load_rows
 from tests.projects import edit, shop
@@ -61,31 +65,58 @@ def test_the_holdout_stays_out_and_the_monitor_finds_the_true_profit(lived):
     assert 0 < gain["low"] < truth < gain["high"]
 
 
-def test_those_who_got_no_later_offer_stand_for_those_who_did(lived):
+def untouched(*later):
+    """A naive twin of the weights of a run's rows."""
+    return np.prod([(log.offer == "holdout") / log.probability for log in later], axis=0)
+
+
+def weights_of(campaign, table):
+    log = campaign.experiment.model_copy(update={"table": Source(path=table), "time": "as_of"})
+    return FollowUp.of(campaign).weights(log, experiment_table(campaign, log, None).read())
+
+
+def test_those_who_got_no_later_offer_stand_for_those_who_did(lived, tmp_path):
     campaign, (first, *later) = lived
-    logged = {"table": "../output/coupons/decisions", "time": "as_of"}
-    rows = load_rows(edit(campaign.file, experiment=logged))
-    edit(campaign.file, experiment={"table": "../data/assignments.parquet", "time": "assigned_at"})
-    twin = np.prod([(log.offer == "holdout") / log.probability for log in later], axis=0)
+    twin, decisions = untouched(*later), campaign.output / "decisions"
     assert (twin == 0).mean() > 0.1
-    twin = twin[twin > 0]
-    weights = rows.sample.units.weights[: len(twin)]
-    np.testing.assert_allclose(weights / weights.min(), twin)
-    pooled = load_rows(edit(campaign.file, experiment={"include_decisions": True}))
-    weights = pooled.sample.units.weights[len(first) :][: len(twin)]
-    np.testing.assert_allclose(weights / weights.min(), twin)
+    files = sorted(decisions.iterdir())
+    first.drop(columns="extra").to_csv(tmp_path / "export.csv")
+    for table in (decisions, files[0], tmp_path / "export.csv"):
+        np.testing.assert_allclose(weights_of(campaign, table)[: len(first)], twin)
+    stranger = campaign.model_copy(update={"name": "another"})
+    np.testing.assert_allclose(weights_of(stranger, decisions)[: len(first)], twin)
+    pooling = campaign.experiment.model_copy(update={"include_decisions": True})
+    pooled = load_rows(campaign.model_copy(update={"experiment": pooling})).sample.units.weights
+    np.testing.assert_allclose(pooled[len(first) :][: (twin > 0).sum()] / pooled[0], twin[twin > 0])
+
+
+def test_a_backfill_counts_as_a_later_run_whatever_type_the_ids_have(tmp_path):
+    campaign = shop(tmp_path, 3000, targeting={"budget": 500})
+    today = jobs.run(campaign).data
+    earlier = jobs.score(campaign, datetime(2025, 8, 3)).data["scores"]
+    backfilled = pd.read_parquet(earlier)
+    backfilled.astype({"customer_id": float}).to_parquet(earlier)
+    log = campaign.experiment.model_copy(
+        update={"time": "as_of", "table": Source(path=today["scores"])}
+    )
+    weights = FollowUp.of(campaign).weights(log, pd.read_parquet(today["scores"]))
+    assert (weights == 0).sum() > 50
+    np.testing.assert_allclose(weights, untouched(backfilled))
 
 
 def test_runs_that_cannot_be_judged_are_left_out_and_named(tmp_path):
-    campaign, _ = weekly(tmp_path, 3000, 3, cooling_off="7d")
-    jobs.score(campaign, datetime(2025, 6, 2))
+    campaign, logs = weekly(tmp_path, 3000, 3, cooling_off="7d", export="../send/{as_of}.csv")
+    assert "never sent" in "".join(jobs.score(campaign, datetime(2025, 6, 2)).lines)
     found = jobs.monitor(campaign)
     assert len(found.data["runs"]) == 1
     assert "1 of 4 runs are left out: they were decided long after" in "".join(found.lines)
     assert "2 of 4 runs are left out: customers could get a second" in "".join(found.lines)
-    logged = {"table": "../output/coupons/decisions", "time": "as_of"}
+    exported = edit(campaign.file, experiment={"table": "../send", "time": "as_of"})
+    assert len(load_rows(exported).sample) == (logs[-1].probability < 1).sum()
+    with pytest.raises(LiftlineError, match="no A/B test"):
+        analyze_campaign(campaign.file)
     with pytest.raises(LiftlineError, match="cannot be learned from"):
-        load_rows(edit(campaign.file, experiment=logged))
+        load_rows(exported.model_copy(update={"name": "another"}))
 
 
 def test_a_change_of_the_clocks_moves_neither_cooling_off_nor_an_exports_date(tmp_path):

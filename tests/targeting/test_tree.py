@@ -32,3 +32,9 @@ def test_rules_read_as_they_apply():
     assert (tree.predict(X).notna() == (gains.email > 0)).all()
     assert "if channel = app and member > 0: email" in str(tree).splitlines()
     assert str(PolicyTree().fit(X, gains - 5)) == "always: no offer"
+
+
+def test_the_order_of_the_rows_hides_no_split():
+    X = pd.DataFrame({"member": np.arange(30_000) % 2})
+    tree = PolicyTree(depth=1).fit(X, pd.DataFrame({"email": 1 - 2 * X.member}))
+    assert "if member <= 0: email" in str(tree)

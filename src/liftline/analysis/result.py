@@ -20,7 +20,7 @@ from liftline.data import write_text
 from liftline.errors import LiftlineError
 from liftline.inference import Estimate
 from liftline.numerics.arrays import Floats, Ints
-from liftline.report.json import as_json
+from liftline.report.json import json_ready
 
 FORMAT_VERSION = 1
 
@@ -88,7 +88,7 @@ class Analysis:
             "bounds": {str(offer): bounds for offer, bounds in self.bounds.items()},
             "balance": None if self.balance is None else self.balance.to_dict("records"),
         }
-        return dict(json.loads(as_json(content)))
+        return json_ready(content)
 
     @cached_property
     def html(self) -> str:
@@ -101,7 +101,7 @@ class Analysis:
         """Write the report as .html, or its data as .json."""
         path = report_path(path)
         as_data = path.suffix.lower() == ".json"
-        text = as_json(self.to_dict(), indent=2) if as_data else self.html
+        text = json.dumps(self.to_dict(), indent=2) if as_data else self.html
         write_text(text, path)
         return path
 

@@ -14,6 +14,7 @@ from liftline import __version__
 from liftline.cli import analyze, campaigns, deploy, effect, graph
 from liftline.cli.tables import as_flags, is_campaign
 from liftline.errors import LiftlineError
+from liftline.report.json import json_ready
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,7 +72,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     print("\n".join(lines), file=sys.stderr if options.json else sys.stdout)
     if options.json:
-        from liftline.report.json import as_json
-
-        print(as_json(data))
+        print(json.dumps(json_ready(data)))
     return 0

@@ -13,11 +13,13 @@ from liftline.mlflow_config.deployment import Deployment
 from liftline.numerics.arrays import Floats
 from liftline.pipelines.campaign import Campaign
 
+_HINDSIGHT = timedelta(days=3)
+
 
 @dataclass(frozen=True)
 class AsOf:
     """One `moment`, and how the event logs would write it: with a zone, or on the local clock.
-    It is `in_hindsight` if the logs already run on for more than `max_age` after it."""
+    It is `in_hindsight` if the logs already run on for days after it."""
 
     moment: datetime
     cutoff: datetime
@@ -28,6 +30,7 @@ class AsOf:
         """By default the midnight after the logs' last event, or today's if that is earlier. So
         reruns on the same data, or on the same day, are one run."""
         schedule, end = campaign.schedule, log_end(features, campaign.engine, campaign.state)
+        named = given is not None
         if given is None:
             day = datetime.now(schedule.zone).date()
             if end is not None:
@@ -36,7 +39,7 @@ class AsOf:
         moment = schedule.local(given).replace(microsecond=0)
         known = min(schedule.local(end), datetime.now(schedule.zone)) if end else moment
         cutoff = moment if end and end.tzinfo else moment.replace(tzinfo=None)
-        return cls(moment, cutoff, known - moment > campaign.targeting.max_age)
+        return cls(moment, cutoff, named and known - moment > _HINDSIGHT)
 
 
 def features_of(deployment: Deployment, campaign: Campaign) -> FeatureSet:

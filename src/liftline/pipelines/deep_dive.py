@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from liftline.analysis import Analysis, analyze
+from liftline.errors import LiftlineError
 from liftline.pipelines.assumptions import Assumptions
 from liftline.pipelines.chances import known_chances
-from liftline.pipelines.experiment import OUTCOME, experiment_table, stated_chances
+from liftline.pipelines.experiment import OUTCOME, experiment_table, is_decision_log, stated_chances
+from liftline.pipelines.follow_up import FollowUp
 from liftline.pipelines.loading import load_campaign
 from liftline.text import folded
 
@@ -21,6 +23,14 @@ def analyze_campaign(path: str | Path, **options: Any) -> Analysis:
     taken = {folded(name) for name in campaign.features.names}
     keep = [c for c in experiment.table.columns() if folded(c) in asked and folded(c) not in taken]
     frame = experiment_table(campaign, experiment, None, keep).read()
+    if (
+        is_decision_log(experiment)
+        and (FollowUp.of(campaign).weights(experiment, frame) != 1).any()
+    ):
+        raise LiftlineError(
+            f"{experiment.table} is a decision log whose runs overlap or were never sent, so it is "
+            "no A/B test. `liftline monitor` measures it; or analyse the first test."
+        )
     roles = {"treatment", "control", "assignment", "cluster", "id", "weight", "time", "positive"}
     stated: dict[str, Any] = experiment.model_dump(include=roles) | {
         "outcome": experiment.outcome_name,

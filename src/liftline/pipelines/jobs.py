@@ -212,6 +212,8 @@ def _scored(campaign: Campaign, done: ScoringRun, repeated: bool) -> Result:
         )
         data |= done.model_dump(include={"counts", "spend", "gain"})
         data |= {"marginal_return": done.pricing.marginal_return, "repeated": repeated}
+        if done.in_hindsight:
+            lines.append("That time is long past, so these offers are taken as never sent.")
     if repeated:
         lines.append(
             "These were decided earlier and stand. If none were sent, --replace redoes them."

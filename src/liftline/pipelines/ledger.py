@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 # The columns that make the log an experiment table.
 TIME, OFFER, PROBABILITY = "as_of", "offer", "probability"
 PLANNED = "planned_offer"
+_PADDED_NUMBER = r"^0*(\d+?)(\.0+)?$"
 _STAMP = "%Y-%m-%dT%H%M%SZ"
 
 
@@ -41,7 +42,13 @@ class ScoringRun(Spec):
     gain: float = 0
     cooling_off: Duration | None = None
     in_hindsight: bool = False
+    decided_at: datetime | None = None
     delivered: bool = False
+
+    @property
+    def turn(self) -> datetime:
+        """What orders runs as they were decided, which for a backfill is not by `as_of`."""
+        return self.decided_at or self.as_of
 
 
 def stamp(moment: datetime) -> str:
@@ -51,7 +58,11 @@ def stamp(moment: datetime) -> str:
 def customer_keys(ids: pd.Series) -> pd.Series:
     """One spelling for an id, so that 007 in one table finds 7 or 7.0 in another."""
     text = ids.astype(str).str.strip().str.lower()
-    return text.str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
+    return text.str.replace(_PADDED_NUMBER, r"\1", regex=True)
+
+
+def customer_key_sql(column: str) -> str:
+    return rf"regexp_replace(lower(trim({column}::VARCHAR)), '{_PADDED_NUMBER}', '\1')"
 
 
 class Ledger:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,7 @@ def write_scores(
         score_shift=score_shift,
         notes=(*table.notes, *notes),
         in_hindsight=as_of.in_hindsight,
+        decided_at=datetime.now(UTC),
         **(_totals(campaign, arms, table.rows, rule, written) if rule else {}),
     )
     ledger = Ledger(campaign)

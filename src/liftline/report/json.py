@@ -1,15 +1,12 @@
-"""Results as JSON."""
+"""Results as what JSON can hold."""
 
+import json
 from typing import Any
 
-from pydantic_core import to_json
 
-
-def as_json(data: Any, indent: int | None = None) -> str:
-    """A number that is not finite is null, and an object that JSON has no form for is text."""
-    return to_json(
-        data, indent=indent, inf_nan_mode="null", ensure_ascii=True, fallback=_simple
-    ).decode()
+def json_ready(data: dict[str, Any]) -> dict[str, Any]:
+    """A number that is not finite becomes None, and an object that JSON has no form for, text."""
+    return dict(json.loads(json.dumps(data, default=_simple), parse_constant=lambda _: None))
 
 
 def _simple(value: Any) -> Any:

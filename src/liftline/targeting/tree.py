@@ -68,8 +68,11 @@ class PolicyTree:
             raise LiftlineError("`gains` needs a number for every offer in every row of `X`.")
         self.encoder_, self.offers_ = features.encoder, list(gains.columns)
         most = max(_LEAST_SEARCH_ROWS, _SEARCH_CELLS // max(features.matrix.shape[1], 1))
-        rows = np.sort(np.random.default_rng(0).permutation(len(rewards))[:most])
-        questions = _questions(features.take(rows[:: 1 + len(rows) // _LEAST_SEARCH_ROWS]))
+        shuffled = np.random.default_rng(0).permutation(len(rewards))
+        questions, rows = (
+            _questions(features.take(shuffled[:_LEAST_SEARCH_ROWS])),
+            np.sort(shuffled[:most]),
+        )
         matrix = np.asfortranarray(features.matrix[rows])
         answers = np.array([each.answers(matrix) for each in questions], bool)
         least = max(1.0, self.min_share * len(rows))
