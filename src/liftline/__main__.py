@@ -6,8 +6,8 @@ from liftline.cli import main
 
 
 def run() -> int:
-    # Libraries make a million lasting objects as they load. Searching those for garbage, again
-    # and again and then at exit, would take a quarter of a short command's time.
+    # Libraries make many lasting objects as they load. Searching those for garbage, again and
+    # again and then at exit, would slow every short command.
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()

@@ -46,14 +46,22 @@ def front_door_effect(
     table, gaps = with_outcomes(table, outcome)
     for name in table[mediators].columns[table[mediators].isna().any()]:
         raise LiftlineError(f"The mediator {name!r} has gaps. Fill those rows or remove them.")
+    from liftline.inference.smooth import SplineThenBoosting  # LightGBM is slow to load
+
+    # Predictions have so little noise that boosting on them would never stop early.
+    brief = SplineThenBoosting(rounds=60, learning_rate=0.15)
+    averaging = brief if outcome_model is None else outcome_model
     before, after = (
         Study(
             sample_of(table, table[treatment], outcome, features, weight, cluster, control=control),
-            outcome_model,
+            model,
             propensity_model,
             seed=random_state,
         )
-        for features in (adjust, [*as_names(adjust), *mediators])
+        for features, model in (
+            (adjust, averaging),
+            ([*as_names(adjust), *mediators], outcome_model),
+        )
     )
     if not (before.overlap.rows.all() and _overlaps(after)):
         raise LiftlineError(

@@ -17,10 +17,12 @@ from liftline.inference.regression import cross_fit
 from liftline.inference.sample import Sample
 from liftline.names import find
 from liftline.numerics.arrays import Floats, Ints
+from liftline.numerics.threads import blas_threads
 
 _NAMED = {"auto": ("logistic", "lightgbm"), "logistic": ("logistic",), "lightgbm": ("lightgbm",)}
 # Beyond this many rows, a few dozen coefficients are already known well enough.
 _LINEAR_ROWS = 200_000
+_WIDE = 100
 
 
 def estimate_propensity(sample: Sample, folds: Ints, model: Any, seed: int) -> Floats:
@@ -28,11 +30,14 @@ def estimate_propensity(sample: Sample, folds: Ints, model: Any, seed: int) -> F
     models = _NAMED[find(model, _NAMED, "propensity model")] if isinstance(model, str) else [model]
     if not sample.features.matrix.shape[1]:
         return np.broadcast_to(sample.arm_shares, (len(sample), len(sample.arms)))
-    guesses = [
-        _logistic(sample, folds) if name == "logistic" else _arm_by_arm(sample, folds, name, seed)
-        for name in models
-    ]
-    return _calibrate(guesses, sample)
+    with blas_threads(1 if len(sample.features.dense_names) < _WIDE else None):
+        guesses = [
+            _logistic(sample, folds)
+            if name == "logistic"
+            else _arm_by_arm(sample, folds, name, seed)
+            for name in models
+        ]
+        return _calibrate(guesses, sample)
 
 
 def _logistic(sample: Sample, folds: Ints) -> Floats:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 from typing import TypeVar
 
@@ -42,8 +43,13 @@ def sharing_cores(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list
         with libraries.select(user_api="openmp").limit(limits=each):
             return work(task)
 
-    with libraries.select(user_api="blas").limit(limits=each):
+    with blas_threads(each):
         return in_threads(confined, tasks, None)
+
+
+def blas_threads(count: int | None) -> AbstractContextManager[object]:
+    """On narrow matrices, numpy's and scipy's threads only get in each other's way."""
+    return _libraries(len(sys.modules)).select(user_api="blas").limit(limits=count)
 
 
 @lru_cache(1)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from liftline.errors import LiftlineError
 from liftline.inference import CrossFit
@@ -21,6 +20,7 @@ from liftline.models.auto.ensemble import Ensemble
 from liftline.models.auto.guests import named_guests, try_guest
 from liftline.models.auto.stacking import Judge
 from liftline.models.base import UpliftModel
+from liftline.numerics.threads import blas_threads
 from liftline.text import spelling
 
 _GUEST_PRIOR = 0.3
@@ -63,8 +63,7 @@ class AutoUplift(UpliftModel):
         entries = contest.entries()
         for name, guest in named_guests(self.candidates, entries).items():
             entries[name] = Entry(partial(try_guest, guest, crossfit, contest.fold), _GUEST_PRIOR)
-        # The matrices here are narrow, so BLAS's threads would only get in the chains' way.
-        with threadpool_limits(1, "blas"):
+        with blas_threads(1):
             tried: dict[str, Candidate] = {}
             for name, entry in entries.items():
                 # The rest of the time is for fitting the chosen ones on every row.
