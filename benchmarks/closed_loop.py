@@ -121,7 +121,7 @@ def first_run(folder, seed):
     result, (gains, costs) = jobs.run(campaign).data, true_menu(world)
     offers = pd.read_parquet(result["scores"]).set_index("customer_id").offer
     today, learner = audience_features(campaign, world), booster(300, 6, 0.05, 50)
-    taught = [
+    gain, cost = [
         table.apply(lambda truth: cross_val_predict(learner, today, truth))
         for table in (gains, costs)
     ]
@@ -129,7 +129,8 @@ def first_run(folder, seed):
     return {
         "True spend over planned": total(costs, offers) / result["spend"],
         "Share of the oracle's profit": total(gains, offers) / best,
-        "The same for a model taught the truth": total(gains, allocate(*taught, BUDGET)) / best,
+        "The same for a model taught the truth": total(gains, allocate(gain, cost.clip(0), BUDGET))
+        / best,
     }
 
 
