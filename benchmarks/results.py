@@ -79,7 +79,7 @@ def _markdown(rows: list[dict[str, Any]]) -> str:
 
 
 def _table_under(title: str) -> re.Pattern[str]:
-    return re.compile(rf"^(#+ {re.escape(title)}\n)\n?((?:\|.*\n)*)", re.M)
+    return re.compile(rf"^(#+ {re.escape(title)}\n)\n?((?:\|.*\n?)*)", re.M)
 
 
 def _rows(page: Path, title: str) -> list[dict[str, str]]:
